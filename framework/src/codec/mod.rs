@@ -1,0 +1,27 @@
+//! How records, state and keys become bytes.
+//!
+//! Codecs are values, so one type can be stored in several ways, and one codec serves records and state alike.
+
+mod json;
+mod key;
+mod plain;
+mod protobuf;
+
+pub use json::Json;
+pub use key::Key;
+pub use plain::{Bytes, Text};
+pub use protobuf::Protobuf;
+
+use crate::BoxError;
+
+/// Turns values of `T` into bytes and back.
+pub trait Codec<T>: Send + Sync + 'static {
+    /// Names the encoding. A job refuses to read state with a codec of another name than the one that wrote it.
+    fn name(&self) -> &str;
+
+    /// Appends the value's bytes to `out`.
+    fn encode(&self, value: &T, out: &mut Vec<u8>) -> Result<(), BoxError>;
+
+    /// Reads a value from all of `bytes`.
+    fn decode(&self, bytes: &[u8]) -> Result<T, BoxError>;
+}

@@ -1,0 +1,9 @@
+//! Stateful, exactly-once stream processing services as a library.
+
+pub mod codec;
+mod error;
+pub mod log;
+mod time;
+
+pub use error::{BoxError, Error, ErrorKind, Origin, Result};
+pub use time::Timestamp;
