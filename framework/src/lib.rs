@@ -3,7 +3,9 @@
 pub mod codec;
 mod error;
 pub mod log;
+pub mod settings;
 mod time;
 
 pub use error::{BoxError, Error, ErrorKind, Origin, Result};
+pub use settings::{Config, Start};
 pub use time::Timestamp;

@@ -1,0 +1,18 @@
+//! Settings: defaults, then a TOML file, then the environment.
+//!
+//! Every section belongs to whoever reads it: the runtime, a connector or the user's own code. A section that nobody
+//! has read when the job starts is refused, so a misspelling is never ignored.
+
+mod config;
+mod entry;
+mod refusal;
+mod sections;
+mod start;
+#[cfg(test)]
+mod tests;
+mod units;
+
+pub use config::Config;
+pub(crate) use sections::Settings;
+pub use start::Start;
+pub use units::{Size, Span};
