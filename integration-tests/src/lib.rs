@@ -1,1 +1,15 @@
-//! x
+//! A harness for whole processes against a real Kafka broker on loopback.
+//!
+//! Its methods panic on failure, as assertions do. Whatever it starts ends with the test process, however that ends.
+
+mod broker;
+mod process;
+mod topics;
+mod wait;
+mod worker;
+
+pub use broker::Broker;
+pub use process::Scratch;
+pub use topics::Message;
+pub use wait::{PATIENCE, eventually};
+pub use worker::{Exit, Worker};

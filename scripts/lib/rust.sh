@@ -1,0 +1,40 @@
+# shellcheck shell=bash
+# Prepares this shell for cargo: a C toolchain, libclang, and a prebuilt RocksDB where one can be had.
+
+# shellcheck source=scripts/lib/install.sh
+. "$(dirname "${BASH_SOURCE[0]}")/install.sh"
+
+# Nothing checks this when linking, so it must be the version that librocksdb-sys bundles.
+rocksdb_version=11.8.1
+
+fetch_rocksdb() {
+  say "installing RocksDB $rocksdb_version from conda-forge in $1"
+  # An install that was cut short leaves a prefix to finish, which `create` would refuse.
+  local verb=create
+  [[ -d $1/conda-meta ]] && verb=install
+  micromamba "$verb" -q -y -p "$1" -c conda-forge "rocksdb=$rocksdb_version" >&2
+}
+
+use_rocksdb() {
+  local prefix=$cache/rocksdb-$rocksdb_version host
+  if [[ ! -e $prefix.done ]] && ! has micromamba; then
+    say "a first build compiles RocksDB, for 15 minutes on two cores. With micromamba on PATH, a prebuilt one is used."
+    return
+  fi
+  once "$prefix" fetch_rocksdb "$prefix" || fail "could not install RocksDB. Without micromamba on PATH it is compiled."
+  host=$(rustc --print host-tuple | tr 'a-z-' 'A-Z_')
+  export ROCKSDB_LIB_DIR=$prefix/lib
+  # Unlike RUSTFLAGS, this adds to the flags in .cargo/config.toml.
+  export "CARGO_TARGET_${host}_RUSTFLAGS=-Clink-arg=-Wl,-rpath,$ROCKSDB_LIB_DIR"
+}
+
+prepare_rust() {
+  has cargo || fail "this needs Rust 1.95 or later. Install it with rustup and run this again."
+  { has c++ && has make; } || install_packages "a C++ compiler and make" build-essential
+  [[ -n ${LIBCLANG_PATH:-} ]] || has clang || compgen -G '/usr/lib/llvm-*/lib/libclang.so' >/dev/null ||
+    install_packages libclang libclang-dev
+  use_rocksdb
+  # Compiled dependencies outlive the checkout. The programs themselves still appear in target/.
+  export CARGO_BUILD_BUILD_DIR=${CARGO_BUILD_BUILD_DIR:-$cache/build}
+  export CARGO_TARGET_DIR=$root/target
+}
