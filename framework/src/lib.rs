@@ -4,6 +4,7 @@ pub mod codec;
 mod error;
 pub mod log;
 pub mod settings;
+pub mod testing;
 mod time;
 
 pub use error::{BoxError, Error, ErrorKind, Origin, Result};
