@@ -1,0 +1,160 @@
+//! A cluster as a [`Log`].
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tidegate::log::{Bounds, Feed, Log, Membership, Message, Messages, Position, Retention, Session, TopicInfo, Write};
+use tidegate::{Error, ErrorKind, Result, Timestamp};
+
+use super::feed::{Gear, KafkaFeed};
+use super::native::{Admin, Code, Consumer, Failure, Isolation, Mark, Producer, Reply};
+use super::session::KafkaSession;
+use super::settings::Settings;
+
+/// How long a call waits for a broker before it gives up as unavailable.
+pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Clones share their clients, which connect on first use.
+#[derive(Clone)]
+pub(super) struct Cluster {
+    pub settings: Arc<Settings>,
+    admin: Arc<OnceLock<Result<Admin>>>,
+    appender: Arc<Mutex<Option<Producer>>>,
+}
+
+impl Cluster {
+    pub fn new(settings: Settings) -> Self {
+        Self { settings: Arc::new(settings), admin: Arc::default(), appender: Arc::default() }
+    }
+
+    pub fn admin(&self) -> Result<&Admin> {
+        let new = || Admin::new(&self.settings.for_admin()).map_err(|failure| failure.while_trying("make a client"));
+        self.admin.get_or_init(new).as_ref().map_err(Error::clone)
+    }
+
+    /// A producer that has ended `writer`'s open transaction and shut out its earlier producers.
+    pub fn take_over(&self, writer: &str, memory: usize, batch_bytes: usize) -> Result<Producer> {
+        let producer = Producer::new(&self.settings.for_transactions(writer, memory, batch_bytes));
+        producer
+            .and_then(|mut producer| producer.init_transactions(PATIENCE).map(|()| producer))
+            .map_err(|failure| failure.while_trying(format_args!("start transactions as `{writer}`")))
+    }
+
+    /// Words a failure at a partition. A leader that has not yet heard of a new topic calls it unknown, and a client
+    /// that finds no leader only times out, so whether the partition exists is asked separately.
+    fn at<T>(&self, doing: &str, topic: &str, partition: u32, reply: Reply<T>) -> Result<T> {
+        reply.or_else(|mut failure| {
+            if failure.is_missing_topic() || failure.is_transient() {
+                match self.admin()?.topic(topic) {
+                    Ok((_, count)) if partition >= count => {
+                        failure = Failure::new(Code::UnknownPartition, format!("it has {count} partitions"));
+                    }
+                    Err(missing) if missing.is_missing_topic() => failure = missing,
+                    _ => failure.code = Code::Retry,
+                }
+            }
+            failure.topic = None;
+            Err(failure.while_trying(format_args!("{doing} topic `{topic}`, partition {partition}")))
+        })
+    }
+
+    fn offset(&self, topic: &str, partition: u32, mark: Mark, isolation: Isolation) -> Result<Option<u64>> {
+        self.at("look up an offset of", topic, partition, self.admin()?.offset(topic, partition, mark, isolation))
+    }
+
+    fn edge(&self, topic: &str, partition: u32, mark: Mark, isolation: Isolation) -> Result<u64> {
+        let unknown = || Error::new(ErrorKind::Unavailable, format_args!("topic `{topic}` has no offsets yet"));
+        self.offset(topic, partition, mark, isolation)?.ok_or_else(unknown)
+    }
+
+    fn keys_between(&self, topic: &str, partition: u32, start: u64, end: u64) -> Reply<BTreeSet<Vec<u8>>> {
+        let consumer = Consumer::new(&self.settings.for_fetching(Gear::TOP, Isolation::Uncommitted), topic)?;
+        let mut fetcher = consumer.fetch(partition, start, Waker::noop().clone())?;
+        let (mut keys, mut messages, deadline) = (BTreeSet::new(), Messages::default(), Instant::now() + PATIENCE);
+        while let Some(left) = deadline.checked_duration_since(Instant::now()) {
+            messages.clear();
+            let Some(fetched) = fetcher.drain(&mut messages, left) else { continue };
+            let wanted = messages.iter().take_while(|message| message.offset < end);
+            keys.extend(wanted.filter_map(|message| message.key).map(<[u8]>::to_vec));
+            if fetched.next >= end || fetched.at_end {
+                return Ok(keys);
+            }
+            // A trim may have passed `start`, in which case the next try begins later.
+            if let Some(failure) = fetched.failure {
+                let code = if failure.code == Code::AutoOffsetReset { Code::Retry } else { failure.code };
+                return Err(Failure { code, ..failure });
+            }
+        }
+        Err(Failure::new(Code::OperationTimedOut, "the broker did not answer in time"))
+    }
+}
+
+impl Log for Cluster {
+    fn describe(&self, topic: &str) -> Result<Option<TopicInfo>> {
+        self.describe_topic(topic)
+    }
+
+    fn ensure(&self, topic: &str, partitions: u32, retention: Retention) -> Result<TopicInfo> {
+        self.ensure_topic(topic, partitions, retention)
+    }
+
+    fn bounds(&self, topic: &str, partition: u32) -> Result<Bounds> {
+        // Asked in this order, they cannot cross as the partition grows.
+        let start = self.edge(topic, partition, Mark::Start, Isolation::Uncommitted)?;
+        let stable_end = self.edge(topic, partition, Mark::End, Isolation::Committed)?.max(start);
+        let end = self.edge(topic, partition, Mark::End, Isolation::Uncommitted)?;
+        Ok(Bounds { start, stable_end, end })
+    }
+
+    fn offset_at(&self, topic: &str, partition: u32, time: Timestamp) -> Result<u64> {
+        // The end comes first, or a message written between the two requests would be skipped.
+        let stable_end = self.edge(topic, partition, Mark::End, Isolation::Committed)?;
+        Ok(self.offset(topic, partition, Mark::Time(time.as_millis()), Isolation::Committed)?.unwrap_or(stable_end))
+    }
+
+    fn trim(&self, topic: &str, partition: u32, offset: u64) -> Result<()> {
+        self.at("trim", topic, partition, self.admin()?.delete_before(topic, partition, offset))
+    }
+
+    fn append(&self, topic: &str, partition: u32, message: Message<'_>) -> Result<u64> {
+        let mut messages = Messages::default();
+        messages.push(message);
+        let idle = self.appender.lock().take();
+        let written = idle.map_or_else(|| Producer::new(&self.settings.for_appends()), Ok).and_then(|mut producer| {
+            let offsets =
+                producer.write(&[Write { topic, partition, messages: &messages, packed: false }], PATIENCE)?;
+            *self.appender.lock() = Some(producer);
+            Ok(offsets[0])
+        });
+        self.at("write to", topic, partition, written)
+    }
+
+    fn feed(&self, topic: &str, partitions: u32, memory: usize) -> Result<Arc<dyn Feed>> {
+        Ok(Arc::new(KafkaFeed::new(self.settings.clone(), topic, memory / partitions.max(1) as usize)))
+    }
+
+    fn unstable_keys(&self, topic: &str, partition: u32, end: u64) -> Result<Vec<Vec<u8>>> {
+        let start = self.bounds(topic, partition)?.stable_end;
+        if start >= end {
+            return Ok(Vec::new());
+        }
+        Ok(self.at("read", topic, partition, self.keys_between(topic, partition, start, end))?.into_iter().collect())
+    }
+
+    fn fence(&self, writer: &str) -> Result<()> {
+        self.take_over(writer, 0, self.settings.batch_bytes()).map(drop)
+    }
+
+    fn committed(&self, group: &str, topic: &str, partition: u32) -> Result<Option<Position>> {
+        let position = self.admin()?.stable_position(group, topic, partition);
+        let doing = format_args!("read the offset of group `{group}` for topic `{topic}`, partition {partition}");
+        position.map_err(|failure| failure.while_trying(doing))
+    }
+
+    fn join(&self, membership: &Membership) -> Result<Box<dyn Session>> {
+        Ok(Box::new(KafkaSession::join(self.clone(), membership.clone())?))
+    }
+}

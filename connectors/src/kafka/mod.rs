@@ -1,0 +1,52 @@
+//! Apache Kafka as a job's log. `docs/kafka.md` has the settings.
+
+mod clients;
+mod cluster;
+mod failure;
+mod feed;
+mod native;
+mod session;
+mod settings;
+mod topics;
+
+use std::fmt;
+use std::sync::Arc;
+
+use tidegate::log::Log;
+use tidegate::{Config, Result};
+
+use self::cluster::Cluster;
+use self::settings::Settings;
+
+/// A Kafka cluster. Clones share their connections.
+///
+/// ```
+/// use tidegate::Config;
+/// use tidegate_connectors::kafka::Kafka;
+///
+/// let config = Config::from_toml("kafka.brokers = '127.0.0.1:9092'")?;
+/// let kafka = Kafka::new(&config)?;
+/// # Ok::<(), tidegate::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Kafka {
+    log: Arc<dyn Log>,
+}
+
+impl Kafka {
+    /// Reads and checks the `[kafka]` settings. Nothing connects until the job runs.
+    pub fn new(config: &Config) -> Result<Self> {
+        Ok(Self { log: Arc::new(Cluster::new(Settings::read(config)?)) })
+    }
+
+    /// The cluster as the runtime sees it.
+    pub fn log(&self) -> Arc<dyn Log> {
+        self.log.clone()
+    }
+}
+
+impl fmt::Debug for Kafka {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Kafka").finish_non_exhaustive()
+    }
+}
