@@ -12,7 +12,7 @@ use tidegate::{Error, ErrorKind, Result};
 
 use self::slots::Slots;
 use super::cluster::Cluster;
-use super::native::{Code, Failure, Member, Producer, Reply};
+use super::native::{Code, Failure, Producer, Reply};
 
 /// A commit or an abort that takes longer may have been sent twice.
 const PROMPT: Duration = Duration::from_secs(2);
@@ -37,8 +37,8 @@ pub(super) struct KafkaSession {
 
 impl KafkaSession {
     pub fn join(cluster: Cluster, membership: Membership) -> Result<Self> {
-        let member = Member::subscribe(&cluster.settings.for_member(&membership), &membership.slots_topic);
-        let slots = Slots::new(in_group(&membership, member)?);
+        let slots = Slots::join(cluster.settings.for_member(&membership), membership.slots_topic.clone());
+        let slots = in_group(&membership, slots)?;
         let batch_bytes = cluster.settings.batch_bytes();
         let writer = Writer::Ready(cluster.take_over(&membership.writer, membership.memory, batch_bytes)?);
         Ok(Self { cluster, membership, slots, writer, batch_bytes })

@@ -9,10 +9,14 @@ use std::time::{Duration, Instant};
 
 use tidegate::log::Assignment;
 
-use crate::kafka::native::{GroupEvent, Identity, Member, Reply};
+use crate::kafka::native::{Code, GroupEvent, Identity, Member, Properties, Reply};
 
 pub(super) struct Slots {
     member: Member,
+    properties: Properties,
+    topic: String,
+    /// The member id in the last completed rebalance.
+    joined_as: Option<String>,
     /// What the client has been assigned. Outside a tenure the worker is not told of it.
     held: BTreeSet<u32>,
     /// The member id under which the tenure began.
@@ -23,13 +27,33 @@ pub(super) struct Slots {
 }
 
 impl Slots {
-    pub fn new(member: Member) -> Self {
-        Self { member, held: BTreeSet::new(), tenure: None, revoked: None, news: VecDeque::new() }
+    pub fn join(properties: Properties, topic: String) -> Reply<Self> {
+        let member = Member::subscribe(&properties, &topic)?;
+        let (joined_as, held, tenure, revoked, news) = Default::default();
+        Ok(Self { member, properties, topic, joined_as, held, tenure, revoked, news })
+    }
+
+    /// Runs a step, and fails if another process has taken the worker's identity.
+    ///
+    /// After an outage librdkafka forgets its member id but may still send a heartbeat, which the broker answers as it
+    /// would an impostor's. So only a fence on the id that the group last confirmed counts. After any other, the worker
+    /// joins again, as the client was about to.
+    fn guarded<T: Default>(&mut self, step: impl FnOnce(&mut Self) -> Reply<T>) -> Reply<T> {
+        let result = self.member.check_alive().and_then(|()| step(self));
+        let Err(fatal) = self.member.check_alive() else { return result };
+        if fatal.code != Code::FencedInstanceId || self.joined_as == Some(self.member.identity()?.member_id()) {
+            return Err(fatal);
+        }
+        *self = Self::join(self.properties.clone(), self.topic.clone())?;
+        self.news.push_back(Assignment::Lost);
+        Ok(T::default())
     }
 
     pub fn poll(&mut self) -> Reply<Option<Assignment>> {
-        self.member.check_alive()?;
-        while self.news.is_empty() && self.serve(Duration::ZERO)? {}
+        self.guarded(|this| {
+            while this.news.is_empty() && this.serve(Duration::ZERO)? {}
+            Ok(())
+        })?;
         Ok(self.news.pop_front())
     }
 
@@ -44,7 +68,7 @@ impl Slots {
                 if in_tenure && !slots.is_empty() {
                     self.news.push_back(Assignment::Revoked(slots));
                 } else {
-                    self.release()?;
+                    self.unassign_revoked()?;
                 }
             }
             Some(GroupEvent::Failed(failure)) if failure.is_transient() => {
@@ -62,6 +86,7 @@ impl Slots {
         if self.tenure.as_ref().is_some_and(|began_as| *began_as != member_id) {
             self.end_tenure()?;
         }
+        self.joined_as = Some(member_id.clone()).filter(|id| !id.is_empty());
         self.member.assign(&slots)?;
         self.held.extend(&slots);
         let gained = if self.tenure.is_some() { slots } else { self.held.iter().copied().collect() };
@@ -73,6 +98,10 @@ impl Slots {
     }
 
     pub fn release(&mut self) -> Reply {
+        self.guarded(Self::unassign_revoked)
+    }
+
+    fn unassign_revoked(&mut self) -> Reply {
         let Some(slots) = self.revoked.take() else { return Ok(()) };
         self.held.retain(|slot| !slots.contains(slot));
         self.member.unassign(&slots)
@@ -82,16 +111,15 @@ impl Slots {
         self.tenure = None;
         self.news.clear();
         self.news.push_back(Assignment::Lost);
-        self.release()
+        self.unassign_revoked()
     }
 
     /// The identity to commit under, unless the tenure has ended or the worker has yet to hear of it.
     pub fn identity_to_commit(&mut self) -> Reply<Option<Identity>> {
-        Ok(self.identity_in_tenure()?.filter(|_| !self.news.contains(&Assignment::Lost)))
+        Ok(self.guarded(Self::identity_in_tenure)?.filter(|_| !self.news.contains(&Assignment::Lost)))
     }
 
     fn identity_in_tenure(&mut self) -> Reply<Option<Identity>> {
-        self.member.check_alive()?;
         let Some(began_as) = &self.tenure else { return Ok(None) };
         let identity = self.member.identity()?;
         // The broker does not check a commit whose generation is -1.
@@ -102,18 +130,18 @@ impl Slots {
     }
 
     /// The id under which the client believes that it is a member.
-    pub fn member_id(&self) -> Reply<String> {
-        self.member.check_alive()?;
-        Ok(self.member.identity()?.member_id())
+    pub fn member_id(&mut self) -> Reply<String> {
+        self.guarded(|this| Ok(this.member.identity()?.member_id()))
     }
 
     pub fn leave(mut self, deadline: Instant) -> Reply {
         const STEP: Duration = Duration::from_millis(5);
+        self.member.check_alive()?;
         self.tenure = None;
-        self.release()?;
+        self.unassign_revoked()?;
         self.member.unsubscribe()?;
         // The client forgets its id as it asks to leave. Closing any sooner would keep a static member in the group.
-        while Instant::now() < deadline && !self.member_id()?.is_empty() {
+        while Instant::now() < deadline && !self.member.identity()?.member_id().is_empty() {
             self.serve(STEP)?;
             self.tenure = None;
         }
