@@ -3,7 +3,9 @@
 pub mod codec;
 mod error;
 pub mod log;
+mod memory;
 pub mod settings;
+pub mod state;
 pub mod testing;
 mod time;
 

@@ -24,4 +24,10 @@ pub trait Codec<T>: Send + Sync + 'static {
 
     /// Reads a value from all of `bytes`.
     fn decode(&self, bytes: &[u8]) -> Result<T, BoxError>;
+
+    /// Fails if `bytes`, which `value` was decoded from, hold fields that `value` lacks. It is asked of state that
+    /// another build may have written, since writing the value back would erase those fields.
+    fn check_nothing_dropped(&self, _value: &T, _bytes: &[u8]) -> Result<(), BoxError> {
+        Ok(())
+    }
 }

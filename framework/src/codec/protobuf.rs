@@ -21,4 +21,11 @@ impl<T: prost::Message + Default> Codec<T> for Protobuf {
     fn decode(&self, bytes: &[u8]) -> Result<T, BoxError> {
         Ok(T::decode(bytes)?)
     }
+
+    fn check_nothing_dropped(&self, value: &T, bytes: &[u8]) -> Result<(), BoxError> {
+        match bytes.len().saturating_sub(value.encoded_len()) {
+            0 => Ok(()),
+            dropped => Err(format!("{dropped} of its bytes are in fields that this build would drop").into()),
+        }
+    }
 }

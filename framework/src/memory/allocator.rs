@@ -1,0 +1,29 @@
+//! What the allocator can tell about decoded values.
+
+#[cfg(feature = "jemalloc")]
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
+/// The heap bytes that the result of `make` holds, if the allocator counts them.
+#[cfg(feature = "jemalloc")]
+pub(crate) fn retained_by<T>(make: impl FnOnce() -> T) -> Option<usize> {
+    let freed = tikv_jemalloc_ctl::thread::deallocatedp::read().ok()?;
+    let value = std::hint::black_box(make());
+    let before = std::hint::black_box(freed).get();
+    drop(value);
+    usize::try_from(std::hint::black_box(freed).get() - before).ok()
+}
+
+#[cfg(not(feature = "jemalloc"))]
+pub(crate) fn retained_by<T>(_: impl FnOnce() -> T) -> Option<usize> {
+    None
+}
+
+#[cfg(all(test, feature = "jemalloc"))]
+mod tests {
+    #[test]
+    fn weighs_what_is_kept_and_not_what_was_only_used() {
+        let bytes = super::retained_by(|| std::hint::black_box(vec![1_u8; 50_000])[..1024].to_vec());
+        assert_eq!(bytes, Some(1024));
+    }
+}

@@ -1,0 +1,118 @@
+//! Brings missing entries in from the store, one at a time or for a whole batch.
+
+use super::{Cache, Kind};
+use crate::memory::Share;
+use crate::state::store::{ShortHash, Tier};
+use crate::state::{EntryId, MAX_KEY_BYTES, Store};
+use crate::{Error, ErrorKind, Result};
+
+/// How many batches go without a prefetch after one that did not pay.
+const REST: u32 = 16;
+
+#[derive(Default)]
+pub struct Prefetcher {
+    /// What was loaded for the batch under way.
+    loaded: Vec<EntryId>,
+    batches_to_skip: u32,
+}
+
+fn work_of(tier: Tier) -> usize {
+    if tier == Tier::Backend { Share::BACKEND_WORK } else { Share::CODEC_WORK }
+}
+
+impl<K: Kind> Cache<K> {
+    #[inline]
+    pub(in crate::state) fn check_key(&self, key: &[u8]) -> Result<()> {
+        if key.len() <= K::MAX_KEY_BYTES { Ok(()) } else { Err(key_too_long(&self.rows.name, key.len())) }
+    }
+
+    pub(super) fn load(&mut self, hash: ShortHash, key: &[u8], store: &mut Store) -> Result<EntryId> {
+        self.check_key(key)?;
+        if self.complete {
+            return Ok(self.admit_used(hash, key, K::Cell::default(), 0));
+        }
+        self.stats.loads += 1;
+        if let Some(cell) = K::unread() {
+            return Ok(self.admit_used(hash, key, cell, 2 * Share::BACKEND_WORK));
+        }
+        let row_key = std::mem::take(self.rows.start_key(key));
+        let (mut cell, mut work) = (Ok(K::Cell::default()), Share::CODEC_WORK);
+        store.get(&[&row_key], self.margin.is_mostly_read(), &mut |_, row, tier| {
+            (cell, work) = (self.kind.read(key, row, &mut self.rows), work_of(tier));
+        })?;
+        self.rows.key = row_key;
+        Ok(self.admit_used(hash, key, cell?, work))
+    }
+
+    /// Adds an entry that took `work` to get.
+    pub(in crate::state) fn admit(&mut self, hash: ShortHash, key: &[u8], cell: K::Cell, work: usize) -> EntryId {
+        let returning = !self.complete && self.margin.note_load(hash, work);
+        self.table.insert(hash, key, cell, returning)
+    }
+
+    pub(super) fn admit_used(&mut self, hash: ShortHash, key: &[u8], cell: K::Cell, work: usize) -> EntryId {
+        let id = self.admit(hash, key, cell, work);
+        self.table.note_use(id);
+        id
+    }
+
+    pub(super) fn load_batch(&mut self, keys: &mut dyn Iterator<Item = &[u8]>, store: &mut Store) -> Result<()> {
+        if !K::PREFETCHED || self.complete || self.options.per_task {
+            return Ok(());
+        }
+        if let Some(left) = self.prefetcher.batches_to_skip.checked_sub(1) {
+            self.prefetcher.batches_to_skip = left;
+            return Ok(());
+        }
+        let hashed = keys.filter(|key| key.len() <= MAX_KEY_BYTES).map(|key| (self.table.hash(key), key));
+        let mut missing: Vec<_> = hashed.filter(|&(hash, key)| self.table.find(hash, key).is_none()).collect();
+        if missing.is_empty() {
+            self.prefetcher.batches_to_skip = 1;
+            return Ok(());
+        }
+        missing.sort_unstable_by_key(|&(hash, key)| (hash.0, key));
+        missing.dedup();
+        self.stats.loads += missing.len() as u64;
+
+        self.rows.key.clear();
+        missing.iter().for_each(|(_, key)| self.rows.append_key(key));
+        let joined = std::mem::take(&mut self.rows.key);
+        let mut rest = &joined[..];
+        let row_keys: Vec<_> = missing.iter().filter_map(|(_, key)| rest.split_off(..key.len() + 6)).collect();
+
+        let mut absent = vec![true; missing.len()];
+        // A batch of large values must not take the table far past its allowance.
+        let mut room = self.allowance();
+        store.get(&row_keys, self.margin.is_mostly_read(), &mut |position, row, tier| {
+            let (hash, key) = missing[position];
+            absent[position] = false;
+            room = room.saturating_sub(row.len());
+            // A row that cannot be read is left for the record that needs it, so that the error names that record.
+            if let Some(Ok(cell)) = (room > 0).then(|| self.kind.read(key, row, &mut self.rows)) {
+                let id = self.admit(hash, key, cell, work_of(tier));
+                self.prefetcher.loaded.push(id);
+            }
+        })?;
+        for (&(hash, key), _) in missing.iter().zip(absent).filter(|(_, absent)| *absent) {
+            let id = self.admit(hash, key, K::Cell::default(), Share::CODEC_WORK);
+            self.prefetcher.loaded.push(id);
+        }
+        self.rows.key = joined;
+        Ok(())
+    }
+
+    /// Rests the prefetcher if the batch did not use most of what was loaded for it.
+    pub(super) fn review_prefetch(&mut self) {
+        let Prefetcher { loaded, batches_to_skip } = &mut self.prefetcher;
+        if loaded.iter().filter(|&&id| self.table.was_used(id)).count() < loaded.len() / 4 * 3 {
+            *batches_to_skip = REST;
+        }
+        loaded.clear();
+    }
+}
+
+#[cold]
+fn key_too_long(name: &str, bytes: usize) -> Error {
+    let cause = format_args!("a key of state `{name}` has {bytes} bytes, and the limit is {MAX_KEY_BYTES}");
+    Error::new(ErrorKind::BadRecord, cause).with_remedy("use a shorter key, such as a hash of this one")
+}
