@@ -116,6 +116,18 @@ impl Error {
             .with_remedy("mend the callback and restart; the job goes on from its last checkpoint")
     }
 
+    /// A record that its codec refused to write.
+    #[cold]
+    pub(crate) fn unencodable(error: BoxError) -> Self {
+        Self::new(ErrorKind::BadRecord, format_args!("the record cannot be encoded: {}", with_sources(&*error)))
+            .with_remedy("choose a codec that can write every value of the type")
+    }
+
+    /// Whether one record or timer is to blame, so that the job could go on without it.
+    pub(crate) fn is_about_a_record(&self) -> bool {
+        matches!(self.kind(), ErrorKind::BadRecord | ErrorKind::Callback)
+    }
+
     /// A failed operation on the state directory.
     #[cold]
     pub(crate) fn storage(doing: impl fmt::Display, cause: impl fmt::Display) -> Self {

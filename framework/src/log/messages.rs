@@ -17,7 +17,15 @@ pub struct Message<'a> {
     pub headers: PackedHeaders<'a>,
 }
 
-/// A message's headers, in order: an iterator of names and values.
+impl Message<'_> {
+    /// The bytes of its key, value and headers.
+    #[inline]
+    pub(crate) fn size(&self) -> usize {
+        self.key.map_or(0, <[u8]>::len) + self.value.map_or(0, <[u8]>::len) + self.headers.size()
+    }
+}
+
+/// A message's headers, in order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PackedHeaders<'a>(&'a [u8]);
 
@@ -56,6 +64,11 @@ impl<'a> PackedHeaders<'a> {
             Some(take(&mut rest, length))
         };
         std::iter::from_fn(move || Some((part()??, part()?)))
+    }
+
+    /// Headers that [`pack`](Self::pack) has written into `bytes`.
+    pub(crate) fn from_packed(bytes: &'a [u8]) -> Self {
+        Self(bytes)
     }
 
     pub(crate) fn size(&self) -> usize {

@@ -1,14 +1,15 @@
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use super::{Timestamp, millis};
+use parking_lot::Mutex;
+
+use super::Timestamp;
 
 /// The runtime's only source of the current time, so that tests can set it.
 #[derive(Clone)]
 pub(crate) enum Clock {
     System { started: Instant },
-    Manual(Arc<AtomicI64>),
+    Manual(Arc<Mutex<(Timestamp, Duration)>>),
 }
 
 impl Clock {
@@ -17,7 +18,7 @@ impl Clock {
     }
 
     pub fn manual(now: Timestamp) -> Self {
-        Self::Manual(Arc::new(AtomicI64::new(now.as_millis())))
+        Self::Manual(Arc::new(Mutex::new((now, Duration::ZERO))))
     }
 
     /// The wall clock, which can jump.
@@ -26,22 +27,23 @@ impl Clock {
             Self::System { .. } => {
                 Timestamp::default() + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
             }
-            Self::Manual(now) => Timestamp::from_millis(now.load(Ordering::Relaxed)),
+            Self::Manual(times) => times.lock().0,
         }
     }
 
-    /// Time since an arbitrary start. It never goes back, so deadlines use it.
+    /// Time since an arbitrary start. It never goes back, so the runtime's own deadlines use it.
     pub fn uptime(&self) -> Duration {
         match self {
             Self::System { started } => started.elapsed(),
-            Self::Manual(_) => self.now().since(Timestamp::default()),
+            Self::Manual(times) => times.lock().1,
         }
     }
 
-    /// Moves a manual clock on.
-    pub fn advance(&self, by: Duration) {
-        if let Self::Manual(now) = self {
-            now.fetch_add(millis(by), Ordering::Relaxed);
+    /// Moves a manual clock on. The two times move apart, so that a test's commits fire no wall-clock timers.
+    pub fn advance(&self, wall: Duration, uptime: Duration) {
+        if let Self::Manual(times) = self {
+            let mut times = times.lock();
+            *times = (times.0 + wall, times.1 + uptime);
         }
     }
 }

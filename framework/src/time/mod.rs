@@ -2,7 +2,9 @@
 
 mod clock;
 mod timestamp;
+mod watermark;
 
 pub(crate) use clock::Clock;
 pub use timestamp::Timestamp;
 pub(crate) use timestamp::millis;
+pub(crate) use watermark::PartitionWatermark;

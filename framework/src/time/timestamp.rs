@@ -28,6 +28,11 @@ impl Timestamp {
         Duration::from_millis(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
     }
 
+    /// One millisecond later.
+    pub(crate) const fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+
     /// One millisecond earlier.
     pub(crate) const fn previous(self) -> Self {
         Self(self.0.saturating_sub(1))

@@ -1,0 +1,160 @@
+//! Runs a process function in one task.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use super::context::{MAX_EMITTED, Parts};
+use super::side_output::Sides;
+use super::{Context, Process};
+use crate::graph::Wiring;
+use crate::log::Message;
+use crate::operators::{Downstream, Meta, Push, Step, guard};
+use crate::runtime::Effects;
+use crate::state::{Declaration, Fired, Managed, Scope, States, Store, Timers, Times};
+use crate::{BoxError, Error, ErrorKind, Result, Timestamp};
+
+pub(super) struct ProcessStep<P: Process> {
+    name: Arc<str>,
+    function: Arc<P>,
+    state: P::State,
+    parts: Parts<P::Out>,
+    next: Downstream<P::Out>,
+    sides: Sides,
+    /// The watermark of its inputs.
+    watermark: Timestamp,
+    /// The watermark that later steps have been given.
+    passed_on: Timestamp,
+    /// The timer that was taken, with the event time that its callback sees.
+    due: Fired,
+}
+
+fn parts<Out>() -> Parts<Out> {
+    Parts {
+        event_timers: Timers::new("(event-time timers)"),
+        wall_timers: Timers::new("(wall-clock timers)"),
+        emitted: Vec::new(),
+        asides: Vec::new(),
+    }
+}
+
+fn visit<Out>(
+    state: &mut impl States,
+    parts: &mut Parts<Out>,
+    visit: &mut dyn FnMut(&mut dyn Managed) -> Result<()>,
+) -> Result<()> {
+    state.visit(visit)?;
+    visit(&mut parts.event_timers)?;
+    visit(&mut parts.wall_timers)
+}
+
+pub(super) fn declarations(function: &impl Process) -> Vec<Declaration> {
+    let mut all = Vec::new();
+    let _ = visit::<()>(&mut function.state(), &mut parts(), &mut |state| {
+        all.push(state.declaration());
+        Ok(())
+    });
+    all
+}
+
+impl<P: Process> ProcessStep<P> {
+    pub fn new(function: Arc<P>, wiring: &mut Wiring<'_>) -> Self {
+        let sides = wiring.node().side_outputs.iter().zip(1..).map(|(name, port)| (*name, wiring.untyped_output(port)));
+        Self {
+            sides: Sides(sides.collect()),
+            name: wiring.name(),
+            state: function.state(),
+            function,
+            parts: parts(),
+            next: wiring.output(0),
+            watermark: Timestamp::MIN,
+            passed_on: Timestamp::MIN,
+            due: Fired::default(),
+        }
+    }
+
+    #[inline]
+    fn call(
+        &mut self,
+        meta: &Meta<'_>,
+        effects: &mut Effects,
+        callback: impl FnOnce(&P, &mut P::State, &mut Context<'_, P::Key, P::Out>) -> Result<(), BoxError>,
+    ) -> Result<()> {
+        // A failed callback may have left output behind.
+        self.parts.emitted.clear();
+        self.parts.asides.clear();
+        guard(&self.name, || {
+            let times = Times { event: self.watermark, record: meta.timestamp, wall: effects.wall };
+            let mut context = Context {
+                scope: Scope::new(meta.key.unwrap_or_default(), &mut effects.store, times),
+                meta,
+                key: OnceCell::new(),
+                watermark: times.event,
+                wall: times.wall,
+                parts: &mut self.parts,
+            };
+            callback(&self.function, &mut self.state, &mut context).map_err(Error::from_callback)?;
+            if self.parts.emitted.len() + self.parts.asides.len() > MAX_EMITTED {
+                let cause = format_args!("one callback emitted more than {MAX_EMITTED} records");
+                return Err(Error::new(ErrorKind::Callback, cause).with_remedy("spread the output over several timers"));
+            }
+            effects.timer_due |= self.parts.event_timers.earliest() <= self.watermark;
+            for (record, timestamp) in self.parts.emitted.drain(..) {
+                self.next.push(record, &Meta { timestamp, ..*meta }, effects)?;
+            }
+            let mut asides = self.parts.asides.drain(..);
+            asides.try_for_each(|(send, timestamp)| send(&mut self.sides, &Meta { timestamp, ..*meta }, effects))
+        })
+    }
+}
+
+impl<P: Process> Push<P::In> for ProcessStep<P> {
+    #[inline]
+    fn push(&mut self, record: P::In, meta: &Meta<'_>, effects: &mut Effects) -> Result<()> {
+        self.call(meta, effects, |function, state, context| function.on_record(record, state, context))
+    }
+}
+
+impl<P: Process> Step for ProcessStep<P> {
+    fn states(&mut self, visitor: &mut dyn FnMut(&mut dyn Managed) -> Result<()>) -> Result<()> {
+        visit(&mut self.state, &mut self.parts, visitor).map_err(|error| error.in_step(&self.name))
+    }
+
+    fn take_due(&mut self, watermark: Timestamp, wall: Timestamp, store: &mut Store) -> Result<bool> {
+        self.watermark = watermark;
+        let Parts { event_timers, wall_timers, .. } = &mut self.parts;
+        if event_timers.earliest() <= watermark && event_timers.pop(watermark, store, &mut self.due)? {
+            return Ok(true);
+        }
+        self.passed_on = watermark;
+        let fired = wall_timers.earliest() <= wall && wall_timers.pop(wall, store, &mut self.due)?;
+        if fired {
+            // What a wall-clock timer emits is dated as early as it can be without being late.
+            let known = watermark != Timestamp::MIN && watermark != Timestamp::MAX;
+            self.due.at = if known { watermark.next() } else { wall };
+        }
+        Ok(fired)
+    }
+
+    fn fire(&mut self, effects: &mut Effects) -> Result<()> {
+        let due = std::mem::take(&mut self.due);
+        let key = Some(&due.key[..]);
+        let meta = Meta { key, timestamp: due.at, watermark: self.passed_on.max(due.at.previous()), origin: None };
+        let name = String::from_utf8_lossy(&due.name);
+        let result = self.call(&meta, effects, |function, state, context| function.on_timer(&name, state, context));
+        self.due = due;
+        result
+    }
+
+    fn due(&self) -> Message<'_> {
+        let Fired { at, key, name } = &self.due;
+        Message { key: Some(key), value: Some(name), timestamp: Some(*at), ..Message::default() }
+    }
+
+    fn watermark(&self) -> Timestamp {
+        self.passed_on
+    }
+
+    fn next_wake(&self) -> Timestamp {
+        self.parts.wall_timers.earliest()
+    }
+}

@@ -1,0 +1,94 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Header, Partitioner, Record};
+use crate::log::{Log, Message};
+use crate::{BoxError, Codec, Start, Timestamp};
+
+type Decode<T> = dyn Fn(&Message<'_>) -> Result<T, BoxError> + Send + Sync;
+type EventTime<T> = dyn Fn(&T) -> Option<Timestamp> + Send + Sync;
+
+/// A topic to read, and how. Hand it to [`Job::source`](crate::Job::source) or
+/// [`Job::keyed_source`](crate::Job::keyed_source).
+#[must_use]
+pub struct Source<T> {
+    pub(crate) spec: SourceSpec,
+    pub(crate) decode: Box<Decode<T>>,
+    pub(crate) event_time: Option<Box<EventTime<T>>>,
+}
+
+/// What the runtime knows of a source, whatever its records' type.
+#[derive(Clone)]
+pub(crate) struct SourceSpec {
+    pub log: Arc<dyn Log>,
+    pub topic: String,
+    pub start: Start,
+    pub out_of_order: Duration,
+    pub partitioner: Partitioner,
+    pub skip_tombstones: bool,
+}
+
+impl<T: 'static> Source<T> {
+    /// Reads `topic` from `log`. Connectors call this.
+    pub fn new(log: Arc<dyn Log>, topic: impl Into<String>, codec: impl Codec<T>) -> Self {
+        let spec = SourceSpec {
+            log,
+            topic: topic.into(),
+            start: Start::Earliest,
+            out_of_order: Duration::ZERO,
+            partitioner: Partitioner::default(),
+            skip_tombstones: false,
+        };
+        let decode = move |message: &Message<'_>| codec.decode(message.value.ok_or("it is a tombstone")?);
+        Self { spec, decode: Box::new(decode), event_time: None }
+    }
+
+    /// Where to start the first time that the job runs: by default, at the earliest offset. After that it always goes
+    /// on from its last checkpoint.
+    pub fn start(mut self, start: Start) -> Self {
+        self.spec.start = start;
+        self
+    }
+
+    /// How much older than the latest record of its partition a record may be without being late. The default is zero.
+    pub fn out_of_order(mut self, bound: Duration) -> Self {
+        self.spec.out_of_order = bound;
+        self
+    }
+
+    /// Takes event time from the payload instead of the message's timestamp.
+    pub fn event_time(mut self, time: impl Fn(&T) -> Timestamp + Send + Sync + 'static) -> Self {
+        self.event_time = Some(Box::new(move |record| Some(time(record))));
+        self
+    }
+
+    /// How the topic's producers place keys, for a keyed source. The default is murmur2.
+    pub fn partitioner(mut self, partitioner: Partitioner) -> Self {
+        self.spec.partitioner = partitioner;
+        self
+    }
+
+    /// Passes over messages without a value. Otherwise they are bad records, unless read with
+    /// [`records`](Self::records).
+    pub fn skip_tombstones(mut self) -> Self {
+        self.spec.skip_tombstones = true;
+        self
+    }
+
+    /// Reads whole messages: keys, headers, timestamps and tombstones too.
+    pub fn records(self) -> Source<Record<T>> {
+        let Self { spec, decode, event_time } = self;
+        let decode = move |message: &Message<'_>| {
+            Ok(Record {
+                key: message.key.map(<[u8]>::to_vec),
+                value: message.value.map(|_| decode(message)).transpose()?,
+                headers: Header::unpack(message.headers),
+                timestamp: message.timestamp,
+            })
+        };
+        let event_time = event_time.map(|time| -> Box<EventTime<Record<T>>> {
+            Box::new(move |record| record.value.as_ref().and_then(&time))
+        });
+        Source { spec, decode: Box::new(decode), event_time }
+    }
+}
