@@ -43,6 +43,15 @@ impl Plan {
         self.stages.iter().position(|stage| stage.nodes.contains(&node)).expect("every node is in a stage")
     }
 
+    /// The users' topics that the job writes, each with the step that does.
+    pub fn written_topics(&self) -> impl Iterator<Item = (&str, &str)> {
+        let sinks = self.graph.nodes.iter().filter_map(|node| match &node.role {
+            Role::Sink { topic, .. } => Some((&*node.name, &**topic)),
+            _ => None,
+        });
+        sinks.chain(self.graph.dead_letters.iter().map(|(_, topic)| ("dead letters", &**topic)))
+    }
+
     /// The nearest nodes upstream that have a watermark. The least of theirs is this node's.
     pub fn time_inputs(&self, node: NodeId) -> Vec<NodeId> {
         let nearest = |port: &Port| match self.graph.nodes[port.node].role.keeps_time() {

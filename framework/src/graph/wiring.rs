@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::task::Waker;
 
 use super::{Node, NodeId, Port};
 use crate::Result;
@@ -23,6 +24,8 @@ pub(crate) struct Wiring<'a> {
     pub deployment: &'a Deployment,
     pub task: TaskId,
     pub outbox: &'a mut Outbox,
+    /// Wakes the task.
+    pub waker: &'a Waker,
     /// The node being built.
     pub id: NodeId,
     consumers: HashMap<Port, Box<dyn Any>>,
@@ -30,8 +33,8 @@ pub(crate) struct Wiring<'a> {
 }
 
 impl<'a> Wiring<'a> {
-    pub fn build(deployment: &'a Deployment, task: TaskId, outbox: &'a mut Outbox) -> Result<Chains> {
-        let mut wiring = Self { deployment, task, outbox, id: 0, consumers: HashMap::new(), chains: Chains::default() };
+    pub fn build(deployment: &'a Deployment, task: TaskId, outbox: &'a mut Outbox, waker: &'a Waker) -> Result<Chains> {
+        let mut wiring = Self { deployment, task, outbox, waker, id: 0, consumers: HashMap::new(), chains: Chains::default() };
         for &id in deployment.plan.stages[task.stage].nodes.iter().rev() {
             wiring.id = id;
             (wiring.node().build)(&mut wiring)?;

@@ -95,6 +95,24 @@ struct Frame {
 }
 
 impl Messages {
+    /// None yet, with room for this many bytes of keys, values and headers.
+    pub(crate) fn with_capacity(bytes: usize) -> Self {
+        Self { bytes: Vec::with_capacity(bytes), frames: Vec::new() }
+    }
+
+    /// Lengthens the value of the last message, which must have a value and no headers.
+    #[inline]
+    pub(crate) fn extend_last(&mut self, more: &[u8]) {
+        self.frames.last_mut().expect("there is a message to extend").value += more.len() as u32;
+        self.bytes.extend_from_slice(more);
+    }
+
+    /// Takes back an [`extend_last`](Self::extend_last) of this many bytes.
+    pub(crate) fn shorten_last(&mut self, bytes: usize) {
+        self.frames.last_mut().expect("there is a message to shorten").value -= bytes as u32;
+        self.bytes.truncate(self.bytes.len() - bytes);
+    }
+
     /// Appends a copy of a message.
     #[inline]
     pub fn push(&mut self, message: Message<'_>) {

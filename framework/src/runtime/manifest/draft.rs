@@ -1,0 +1,56 @@
+//! The stages that a plan would have if the job had never run.
+
+use super::{InputRecord, StageRecord, StateRecord};
+use crate::graph::{Plan, Role};
+use crate::runtime::deployment::existing;
+use crate::{Error, ErrorKind, Result};
+
+pub(super) fn draft(plan: &Plan, job: &str) -> Result<Vec<StageRecord>> {
+    // A missing sink is found here too, so that a job that cannot run creates nothing.
+    plan.written_topics().try_for_each(|(step, topic)| existing(&*plan.log, topic, step).map(drop))?;
+    let mut stages = Vec::new();
+    for index in 0..plan.stages.len() {
+        stages.push(stage(plan, job, index, &stages)?);
+    }
+    Ok(stages)
+}
+
+fn stage(plan: &Plan, job: &str, index: usize, earlier: &[StageRecord]) -> Result<StageRecord> {
+    let (mut inputs, mut states) = (Vec::new(), Vec::new());
+    let mut counts = Vec::new();
+    let mut inherited = None;
+    for (_, node) in plan.nodes_of(index) {
+        let step = node.name.to_string();
+        match &node.role {
+            Role::Source { spec, .. } => {
+                let info = existing(&*plan.log, &spec.topic, &step)?;
+                counts.push((format!("topic `{}`", spec.topic), info.partitions));
+                inputs.push(InputRecord { step, topic: spec.topic.clone(), topic_id: info.id, shuffle: None });
+            }
+            Role::ShuffleIn { sender, partitions, format } => {
+                counts.extend(partitions.map(|count| (format!("step `{step}`"), count)));
+                inherited = inherited.or(earlier.get(plan.stage_of(*sender)).map(|stage| stage.partitions));
+                let topic = format!("{job}-shuffle-{step}");
+                inputs.push(InputRecord { step, topic, topic_id: String::new(), shuffle: Some(format.clone()) });
+            }
+            Role::Stateful { states: declared, shape } => states.extend(declared.iter().map(|state| StateRecord {
+                step: step.clone(),
+                name: state.name.clone(),
+                id: 0,
+                kind: state.kind.clone(),
+                codec: state.codec.clone(),
+                version: state.version,
+                shape: shape.clone(),
+                renamed_from: state.renamed_from.clone(),
+            })),
+            _ => {}
+        }
+    }
+    if let Some([(one, ones), (other, others)]) = counts.array_windows().find(|[one, other]| one.1 != other.1) {
+        let cause = format!("{one} has {ones} partitions and {other} has {others}, but they meet in the same tasks");
+        let remedy = "give them the same number of partitions, or put `key_by` after each source before they meet";
+        return Err(Error::new(ErrorKind::Topic, cause).in_step(&inputs[0].step).with_remedy(remedy));
+    }
+    let partitions = counts.first().map(|(_, count)| *count).or(inherited).expect("a stage has an input");
+    Ok(StageRecord { name: inputs[0].step.clone(), partitions, journal_id: String::new(), inputs, states })
+}

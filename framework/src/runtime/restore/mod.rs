@@ -1,0 +1,97 @@
+//! Brings a task back to its last committed checkpoint. It blocks, so it runs off the tasks' threads.
+
+mod offsets;
+mod replay;
+
+use std::time::Duration;
+
+use super::journal::{Header, Mark, Pointer, SavedInput, SavedState};
+use super::patience::{Pause, patiently};
+use super::{Deployment, TaskId};
+use crate::state::Store;
+use crate::{Error, ErrorKind, Result};
+
+/// A commit's markers land just after it returns, and a writer that is only finishing must not be fenced.
+const GRACE: Duration = Duration::from_millis(250);
+const POLL: Duration = Duration::from_millis(10);
+
+pub(crate) struct Restored {
+    pub store: Store,
+    /// Names this ownership of the task.
+    pub nonce: u64,
+    /// Of the last committed checkpoint.
+    pub header: Header,
+    pub mark: Mark,
+    /// Where the local snapshot is.
+    pub snapshot: Option<Mark>,
+    /// Where each of the stage's inputs goes on.
+    pub inputs: Vec<SavedInput>,
+}
+
+pub(crate) fn restore(deployment: &Deployment, task: TaskId, pause: Pause<'_>) -> Result<Restored> {
+    let started = deployment.home.clock.uptime();
+    end_open_transactions(deployment, task, pause)?;
+    let pointer = patiently(pause, || read_pointer(deployment, task))?;
+    let mut restored = replay::replay(deployment, task, pointer, pause)?;
+    check_written_by_a_known_build(deployment, task, &restored.header)?;
+    restored.inputs = patiently(pause, || offsets::resume(deployment, task, &restored.header))?;
+    let replayed = restored.mark.written - restored.snapshot.unwrap_or(restored.header.base).written;
+    tracing::info!(
+        task = deployment.name_of(task),
+        checkpoint = restored.header.number,
+        from_snapshot = restored.snapshot.is_some(),
+        replayed = %bytesize::ByteSize(replayed),
+        took = ?deployment.home.clock.uptime() - started,
+        "restored"
+    );
+    Ok(restored)
+}
+
+/// An earlier owner's open transaction hides the journal, and the job's output, until it times out.
+fn end_open_transactions(deployment: &Deployment, task: TaskId, pause: Pause<'_>) -> Result<()> {
+    let (log, journal) = (deployment.log(), &deployment.stages[task.stage].journal.name);
+    let end = patiently(pause, || log.bounds(journal, task.partition))?.end;
+    let mut waited = Duration::ZERO;
+    while patiently(pause, || log.bounds(journal, task.partition))?.stable_end < end {
+        pause(POLL)?;
+        waited += POLL;
+        if waited >= GRACE {
+            waited = Duration::ZERO;
+            for key in patiently(pause, || log.unstable_keys(journal, task.partition, end))? {
+                let writer = String::from_utf8_lossy(&key);
+                if writer != deployment.home.writer && writer.starts_with(deployment.job()) {
+                    tracing::info!(task = deployment.name_of(task), %writer, "ending an earlier owner's transaction");
+                    patiently(pause, || log.fence(&writer))?;
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn read_pointer(deployment: &Deployment, task: TaskId) -> Result<Option<Pointer>> {
+    let journal = &deployment.stages[task.stage].journal.name;
+    let position = deployment.log().committed(deployment.job(), journal, task.partition)?;
+    position.map(|position| Pointer::parse(&position).ok_or_else(|| was_reset(journal, task.partition))).transpose()
+}
+
+fn was_reset(topic: &str, partition: u32) -> Error {
+    let cause = format_args!("the group's offset for topic `{topic}`, partition {partition} was reset from outside");
+    Error::new(ErrorKind::DataLoss, cause).with_remedy(
+        "delete the group's offsets to go on from the last checkpoint, or use another `job.name` to read input again",
+    )
+}
+
+/// In a rolling deploy, a slot can come back from a newer build than this one.
+fn check_written_by_a_known_build(deployment: &Deployment, task: TaskId, header: &Header) -> Result<()> {
+    let stage = &deployment.stages[task.stage];
+    let knows = |saved: &SavedState| stage.states.iter().any(|own| own.id == saved.id && own.version >= saved.version);
+    let reads = |saved: &SavedInput| stage.inputs.iter().any(|own| own.topic.info.id == saved.topic_id);
+    let same_states = header.states.len() == stage.states.len() && header.states.iter().all(knows);
+    let same_inputs = header.inputs.len() == stage.inputs.len() && header.inputs.iter().all(reads);
+    if header.revision <= deployment.revision || same_states && same_inputs {
+        return Ok(());
+    }
+    let cause = format_args!("a newer build has changed the states or inputs of task {}", deployment.name_of(task));
+    Err(Error::new(ErrorKind::Incompatible, cause).with_remedy("replace this worker with the newer build"))
+}

@@ -1,0 +1,212 @@
+//! What operators act on, and the rule that a record or timer that fails leaves no trace.
+//!
+//! Output is simply taken back. State is changed in place, so it can be put back only while the task is *careful* and
+//! keeps before-images. Otherwise the task is *tainted*: it drops its unsealed work and is restored as a careful one.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::dead_letters::{self, with_ways_out};
+use super::{Lane, Outbox};
+use crate::log::Message;
+use crate::operators::Step;
+use crate::runtime::Deployment;
+use crate::state::{Managed, Store, Times};
+use crate::{Error, Origin, Result, Timestamp};
+
+/// How long a task stays careful after a failure, so that a run of bad records costs one restore.
+const CAREFUL_FOR: Duration = Duration::from_secs(30);
+
+/// An [`Origin`] that borrows its topic.
+#[derive(Clone, Copy)]
+pub(crate) struct Place<'a> {
+    pub topic: &'a str,
+    pub partition: u32,
+    pub offset: u64,
+}
+
+impl From<Place<'_>> for Origin {
+    fn from(Place { topic, partition, offset }: Place<'_>) -> Self {
+        Self { topic: topic.to_owned(), partition, offset }
+    }
+}
+
+pub(crate) struct Effects {
+    steps: Vec<Rc<RefCell<dyn Step>>>,
+    pub store: Store,
+    pub outbox: Outbox,
+    /// The task's wall clock.
+    pub wall: Timestamp,
+    /// The worker's [uptime](crate::time::Clock::uptime) when the wall clock was read.
+    pub uptime: Duration,
+    /// Set by a step whose callback has set a timer that is due already.
+    pub timer_due: bool,
+    pub(super) tainted: bool,
+    careful_until: Option<Duration>,
+    dead_letters: Option<Lane>,
+    skip: Vec<Origin>,
+    deployment: Arc<Deployment>,
+}
+
+impl Effects {
+    pub(super) fn new(
+        deployment: Arc<Deployment>,
+        store: Store,
+        mut outbox: Outbox,
+        steps: Vec<Rc<RefCell<dyn Step>>>,
+        wall: Timestamp,
+    ) -> Self {
+        let dead_letters = deployment.plan.graph.dead_letters.as_ref();
+        Self {
+            dead_letters: dead_letters.map(|(_, topic)| outbox.lane(deployment.topic(topic))),
+            skip: deployment.settings.records.skip.clone(),
+            uptime: deployment.home.clock.uptime(),
+            timer_due: false,
+            tainted: false,
+            careful_until: None,
+            steps,
+            store,
+            outbox,
+            wall,
+            deployment,
+        }
+    }
+
+    /// Passes one record through the stage. If that fails it is set aside as `message`, or else the task stops.
+    #[inline]
+    pub fn attempt(
+        &mut self,
+        message: &Message<'_>,
+        origin: Option<Place<'_>>,
+        work: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        if !self.skip.is_empty() && origin.is_some_and(|origin| self.skips(origin)) {
+            return Ok(());
+        }
+        self.try_out(origin, work)?.map_or(Ok(()), |failure| self.set_aside(message, &failure))
+    }
+
+    #[cold]
+    fn skips(&self, place: Place<'_>) -> bool {
+        let is_named = |it: &&Origin| (it.offset, it.partition, &*it.topic) == (place.offset, place.partition, place.topic);
+        self.skip.iter().find(is_named).inspect(|origin| tracing::warn!("skipping the record at {origin}")).is_some()
+    }
+
+    /// Returns the failure of `work` once it has been undone, if the job can go on without it.
+    #[inline]
+    pub(super) fn try_out(
+        &mut self,
+        origin: Option<Place<'_>>,
+        work: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<Option<Error>> {
+        self.outbox.keep();
+        if self.careful_until.is_some() {
+            self.keep_state()?;
+        }
+        let writes = self.store.writes();
+        match work(self) {
+            Ok(()) => Ok(None),
+            Err(error) => self.undo(error, origin, writes).map(Some),
+        }
+    }
+
+    #[cold]
+    fn keep_state(&mut self) -> Result<()> {
+        self.store.keep();
+        self.each_state(&mut |state, _, _| {
+            state.keep();
+            Ok(())
+        })
+    }
+
+    #[cold]
+    fn undo(&mut self, error: Error, origin: Option<Place<'_>>, writes: u64) -> Result<Error> {
+        let error = origin.into_iter().fold(error, |error, place| error.at(place.into()));
+        if !error.is_about_a_record() {
+            return Err(error);
+        }
+        if self.dead_letters.is_none() {
+            return Err(with_ways_out(error));
+        }
+        self.outbox.undo();
+        if self.careful_until.is_some() {
+            self.each_state(&mut |state, _, _| {
+                state.undo();
+                Ok(())
+            })?;
+            self.store.undo();
+            self.be_careful();
+        } else if self.store.writes() != writes {
+            self.tainted = true;
+            return Err(error);
+        }
+        Ok(error)
+    }
+
+    #[cold]
+    pub(super) fn set_aside(&mut self, message: &Message<'_>, failure: &Error) -> Result<()> {
+        let limit = self.deployment.settings.records.max_dead_letters_per_minute;
+        self.deployment.dead_letter_rate.count(self.uptime, limit, failure)?;
+        let lane = self.dead_letters.expect("a failure is undone only where it can be set aside");
+        let mut headers = Vec::new();
+        self.outbox.send(lane, dead_letters::letter(message, failure, &mut headers)).map_err(|error| {
+            let error = failure.origin().into_iter().cloned().fold(error, Error::at);
+            with_ways_out(error.in_step("dead letters"))
+        })
+    }
+
+    pub(super) fn be_careful(&mut self) {
+        if self.careful_until.replace(self.uptime + CAREFUL_FOR).is_none() {
+            self.store.set_careful(true);
+        }
+    }
+
+    /// Reads the clocks.
+    pub(super) fn tick(&mut self) -> Result<()> {
+        let clock = &self.deployment.home.clock;
+        (self.wall, self.uptime) = (self.wall.max(clock.now()), clock.uptime());
+        if self.careful_until.take_if(|until| *until <= self.uptime).is_some() {
+            self.keep_state()?;
+            self.store.set_careful(false);
+        }
+        Ok(())
+    }
+
+    /// Whether a step that gathers records in its own fields must pass them on one by one, so that they can be undone.
+    pub fn is_careful(&self) -> bool {
+        self.careful_until.is_some()
+    }
+
+    pub(super) fn steps(&self) -> &[Rc<RefCell<dyn Step>>] {
+        &self.steps
+    }
+
+    /// Visits every state of the stage, with the store and its step's clocks.
+    pub(super) fn each_state(
+        &mut self,
+        visit: &mut dyn FnMut(&mut dyn Managed, &mut Store, Times) -> Result<()>,
+    ) -> Result<()> {
+        self.steps.iter().try_for_each(|step| {
+            let mut step = step.borrow_mut();
+            let times = times_of(&*step, self.wall);
+            step.states(&mut |state| visit(state, &mut self.store, times))
+        })
+    }
+
+    /// A figure of each state, added up.
+    pub(super) fn total(&mut self, figure: impl Fn(&dyn Managed) -> usize) -> usize {
+        let mut total = 0;
+        let _ = self.each_state(&mut |state, _, _| {
+            total += figure(state);
+            Ok(())
+        });
+        total
+    }
+}
+
+/// The clocks that a step's state is judged by between callbacks.
+pub(super) fn times_of(step: &dyn Step, wall: Timestamp) -> Times {
+    Times { event: step.watermark(), record: step.watermark(), wall }
+}

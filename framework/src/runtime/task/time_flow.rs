@@ -1,0 +1,66 @@
+//! Carries watermarks through a task's steps, and fires their timers.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::Effects;
+use crate::graph::{NodeId, Plan};
+use crate::operators::Step;
+use crate::{Result, Timestamp};
+
+/// Timers fire in slices of this many, so that barriers get through.
+const SLICE: usize = 1_024;
+
+pub(super) struct TimeFlow {
+    /// In topological order.
+    steps: Vec<TimedStep>,
+    /// The watermark that each node has passed on.
+    watermarks: Vec<Timestamp>,
+    /// Whether timers are due. No record is taken until they have fired.
+    pub is_behind: bool,
+}
+
+struct TimedStep {
+    node: NodeId,
+    inputs: Vec<NodeId>,
+    step: Rc<RefCell<dyn Step>>,
+}
+
+impl TimeFlow {
+    pub fn new(plan: &Plan, steps: Vec<(NodeId, Rc<RefCell<dyn Step>>)>) -> Self {
+        let steps = steps.into_iter().map(|(node, step)| TimedStep { node, inputs: plan.time_inputs(node), step });
+        Self { steps: steps.collect(), watermarks: vec![Timestamp::MIN; plan.graph.nodes.len()], is_behind: true }
+    }
+
+    /// Learns an input's watermark.
+    #[inline]
+    pub fn observe(&mut self, input: NodeId, watermark: Timestamp) {
+        self.is_behind |= std::mem::replace(&mut self.watermarks[input], watermark) != watermark;
+    }
+
+    /// Fires a slice of the timers that are due, stopping early once the output has `room` bytes. Returns how many.
+    pub fn advance(&mut self, effects: &mut Effects, room: usize) -> Result<usize> {
+        let mut fired = 0;
+        for TimedStep { node, inputs, step } in &self.steps {
+            let watermark = inputs.iter().map(|input| self.watermarks[*input]).min().unwrap_or(Timestamp::MIN);
+            while step.borrow_mut().take_due(watermark, effects.wall, &mut effects.store)? {
+                if let Some(failure) = effects.try_out(None, |effects| step.borrow_mut().fire(effects))? {
+                    effects.set_aside(&step.borrow().due(), &failure)?;
+                }
+                fired += 1;
+                if fired == SLICE || effects.outbox.bytes() >= room {
+                    self.is_behind = true;
+                    return Ok(fired);
+                }
+            }
+            self.watermarks[*node] = step.borrow().watermark();
+        }
+        (self.is_behind, effects.timer_due) = (false, false);
+        Ok(fired)
+    }
+
+    /// When the wall clock next gives a step something to do.
+    pub fn next_wake(&self) -> Timestamp {
+        self.steps.iter().map(|timed| timed.step.borrow().next_wake()).min().unwrap_or(Timestamp::MAX)
+    }
+}
