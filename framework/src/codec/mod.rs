@@ -31,3 +31,19 @@ pub trait Codec<T>: Send + Sync + 'static {
         Ok(())
     }
 }
+
+impl<T, C: Codec<T> + ?Sized> Codec<T> for std::sync::Arc<C> {
+    fn name(&self) -> &str {
+        (**self).name()
+    }
+
+    #[inline]
+    fn encode(&self, value: &T, out: &mut Vec<u8>) -> Result<(), BoxError> {
+        (**self).encode(value, out)
+    }
+
+    #[inline]
+    fn decode(&self, bytes: &[u8]) -> Result<T, BoxError> {
+        (**self).decode(bytes)
+    }
+}

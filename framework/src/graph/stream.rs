@@ -3,7 +3,7 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 use super::{Graph, NodeId, Port, Role, Wiring};
-use crate::operators::Downstream;
+use crate::operators::{Downstream, Exchange};
 use crate::{Partitioner, Result};
 
 /// An endless series of records of type `T`. Each has an event time and may have a key.
@@ -15,6 +15,8 @@ pub struct Stream<T, K = Unkeyed> {
     pub(crate) port: Port,
     /// How a keyed stream's keys are spread over its tasks.
     pub(crate) placement: Partitioner,
+    /// An exchange that the records cross before the next step. Until then they have their new keys, but are not placed.
+    pub(crate) exchange: Option<Exchange<T>>,
     types: PhantomData<fn() -> (T, K)>,
 }
 
@@ -29,18 +31,18 @@ pub struct Keyed<K>(PhantomData<K>);
 
 impl<T: 'static, K> Stream<T, K> {
     pub(crate) fn new(graph: Rc<RefCell<Graph>>, node: NodeId, placement: Partitioner) -> Self {
-        Self { graph, port: Port { node, index: 0 }, placement, types: PhantomData }
+        Self { graph, port: Port { node, index: 0 }, placement, exchange: None, types: PhantomData }
     }
 
     /// Another port of the node that this stream comes from.
     pub(crate) fn sibling<U>(&self, index: usize) -> Stream<U, K> {
         let port = Port { index, ..self.port };
-        Stream { graph: self.graph.clone(), port, placement: self.placement, types: PhantomData }
+        Stream { graph: self.graph.clone(), port, placement: self.placement, exchange: None, types: PhantomData }
     }
 
     /// The same stream, marked otherwise.
     pub(crate) fn retag<L>(self) -> Stream<T, L> {
-        Stream { graph: self.graph, port: self.port, placement: self.placement, types: PhantomData }
+        Stream { graph: self.graph, port: self.port, placement: self.placement, exchange: self.exchange, types: PhantomData }
     }
 
     /// Adds a node that takes this stream and has `ports` outputs, and returns the first.
@@ -52,13 +54,13 @@ impl<T: 'static, K> Stream<T, K> {
         ports: usize,
         build: impl Fn(&mut Wiring<'_>) -> Result<Downstream<T>> + Send + Sync + 'static,
     ) -> Stream<U, K> {
-        let input = self.port;
+        let Self { graph, port: input, placement, .. } = self.exchanged();
         let build = move |wiring: &mut Wiring<'_>| {
             let operator = build(wiring)?;
             wiring.connect(input, operator);
             Ok(())
         };
-        let node = self.graph.borrow_mut().add(name, role, vec![input], ports, Box::new(build));
-        Stream::new(self.graph, node, self.placement)
+        let node = graph.borrow_mut().add(name, role, vec![input], ports, Box::new(build));
+        Stream::new(graph, node, placement)
     }
 }

@@ -19,6 +19,11 @@ impl<T: 'static, K> Stream<T, K> {
     /// ```
     #[track_caller]
     pub fn merge(self, other: Self) -> Self {
+        self.exchanged().merge_in_stage(other.exchanged())
+    }
+
+    #[track_caller]
+    fn merge_in_stage(self, other: Self) -> Self {
         let mut graph = self.graph.borrow_mut();
         if !Rc::ptr_eq(&self.graph, &other.graph) {
             graph.refuse("streams of two jobs meet", "build both streams from the same job");

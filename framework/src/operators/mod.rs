@@ -3,6 +3,7 @@
 //! A record enters a task through an [`Intake`] and is pushed from operator to operator by direct calls. An operator
 //! that keeps state or time is also a [`Step`], which the task drives between records.
 
+mod exchange;
 mod fork;
 mod merge;
 pub(crate) mod process;
@@ -13,6 +14,8 @@ mod transform;
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
+
+pub(crate) use exchange::Exchange;
 
 use crate::log::{Message, Messages};
 use crate::runtime::{Effects, Place};
@@ -45,13 +48,15 @@ impl<T, P: Push<T> + ?Sized> Push<T> for Rc<RefCell<P>> {
     }
 }
 
+pub(crate) type ShowKeys<'a> = &'a mut dyn FnMut(&mut dyn Iterator<Item = &[u8]>) -> Result<()>;
+
 /// Turns the messages of one input partition into records, and keeps that partition's watermark.
 pub(crate) trait Intake {
     /// Passes on the records of one message, each within [`Effects::attempt`], and returns the watermark after them.
     fn receive(&mut self, message: &Message<'_>, effects: &mut Effects) -> Result<Timestamp>;
 
     /// Shows the keys of a batch's records, if they have any that state is kept by.
-    fn keys(&self, batch: &Messages, show: &mut dyn FnMut(&mut dyn Iterator<Item = &[u8]>) -> Result<()>) -> Result<()>;
+    fn keys(&self, batch: &Messages, show: ShowKeys<'_>) -> Result<()>;
 
     fn watermark(&self) -> Timestamp;
 

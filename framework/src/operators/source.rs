@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Downstream, Intake, Meta, guard};
+use super::{Downstream, Intake, Meta, ShowKeys, guard};
 use crate::error::with_sources;
 use crate::graph::{Role, Wiring};
 use crate::log::{Message, Messages};
@@ -109,7 +109,7 @@ impl<K: Key, T> Intake for Read<K, T> {
         Ok(self.watermark.current())
     }
 
-    fn keys(&self, batch: &Messages, show: &mut dyn FnMut(&mut dyn Iterator<Item = &[u8]>) -> Result<()>) -> Result<()> {
+    fn keys(&self, batch: &Messages, show: ShowKeys<'_>) -> Result<()> {
         self.keyed_over.map_or(Ok(()), |_| show(&mut batch.iter().filter_map(|message| message.key)))
     }
 

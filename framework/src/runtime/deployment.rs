@@ -115,6 +115,12 @@ impl Deployment {
         self.topics[name].clone()
     }
 
+    /// The topic of the exchange with this name.
+    pub fn shuffle_of(&self, step: &str) -> Arc<Topic> {
+        let mut inputs = self.stages.iter().flat_map(|stage| &stage.inputs);
+        inputs.find(|input| input.step == step).expect("an exchange has a receiver").topic.clone()
+    }
+
     pub fn topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
         self.topics.values()
     }

@@ -1,5 +1,10 @@
 //! Tools for testing jobs with no broker.
 
+mod inline_worker;
 mod memory_log;
+mod test_job;
+mod test_topic;
 
 pub use memory_log::{Fault, MemoryLog};
+pub use test_job::TestJob;
+pub use test_topic::TestTopic;

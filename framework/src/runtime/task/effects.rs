@@ -43,6 +43,8 @@ pub(crate) struct Effects {
     pub uptime: Duration,
     /// Set by a step whose callback has set a timer that is due already.
     pub timer_due: bool,
+    /// Set by a step that has gathered the current record in its own fields, which nothing can undo.
+    pub gathered: bool,
     pub(super) tainted: bool,
     careful_until: Option<Duration>,
     dead_letters: Option<Lane>,
@@ -64,6 +66,7 @@ impl Effects {
             skip: deployment.settings.records.skip.clone(),
             uptime: deployment.home.clock.uptime(),
             timer_due: false,
+            gathered: false,
             tainted: false,
             careful_until: None,
             steps,
@@ -102,6 +105,7 @@ impl Effects {
         work: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<Option<Error>> {
         self.outbox.keep();
+        self.gathered = false;
         if self.careful_until.is_some() {
             self.keep_state()?;
         }
@@ -138,7 +142,7 @@ impl Effects {
             })?;
             self.store.undo();
             self.be_careful();
-        } else if self.store.writes() != writes {
+        } else if self.store.writes() != writes || self.gathered {
             self.tainted = true;
             return Err(error);
         }

@@ -10,7 +10,7 @@ use crate::{Error, ErrorKind, Partitioner, Result};
 /// The most that one record or timer may lead to.
 const MAX_ATTEMPT_BYTES: usize = 64 << 20;
 /// Packed records fill a message up to this size.
-const PACK_BYTES: usize = 256 << 10;
+const PACK_BYTES: usize = 64 << 10;
 /// What a message costs in memory beside its own bytes.
 const MESSAGE_OVERHEAD: usize = 40;
 
@@ -58,13 +58,13 @@ impl Outbox {
         self.push(lane, partition, message)
     }
 
-    /// Appends `record` to the value of a partition's last message, or of a new one with this `key` if that is full.
+    /// Appends `record` to the value of a partition's last message if that has room and this `key`, or else of a new one.
     #[inline]
     pub fn pack(&mut self, lane: Lane, partition: u32, key: &[u8], record: &[u8]) -> Result<()> {
         let (topic, partitions) = &mut self.lanes[lane.0];
         let messages = &mut partitions[partition as usize];
         let room = PACK_BYTES.min(topic.info.max_message_bytes);
-        if messages.iter().next_back().is_none_or(|last| last.size() + record.len() > room) {
+        if messages.iter().next_back().is_none_or(|last| last.size() + record.len() > room || last.key != Some(key)) {
             return self.push(lane, partition, Message { key: Some(key), value: Some(record), ..Message::default() });
         }
         messages.extend_last(record);

@@ -1,0 +1,135 @@
+//! A worker with no threads: the real coordinator and tasks, each moved only when it is told to.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use crate::runtime::{Command, Coordinator, Deployment, Host, Progress, Report, Task, TaskId, Topic, join, restore};
+use crate::time::Clock;
+use crate::{Error, ErrorKind, Result, Timestamp};
+
+/// Longer than anything that the runtime waits for between two commits.
+const ROUND: Duration = Duration::from_millis(100);
+
+pub(crate) struct InlineWorker {
+    coordinator: Coordinator<Inline>,
+    deployment: Arc<Deployment>,
+}
+
+struct Inline {
+    deployment: Arc<Deployment>,
+    tasks: BTreeMap<TaskId, Task>,
+    reports: VecDeque<(TaskId, Report)>,
+}
+
+/// Passes time on a manual clock. Nothing else runs meanwhile, so a long wait would never end.
+pub(crate) fn pause_on(clock: &Clock) -> impl FnMut(Duration) -> Result<()> {
+    let deadline = clock.uptime() + Duration::from_secs(60);
+    move |time| {
+        clock.advance(Duration::ZERO, time);
+        if clock.uptime() < deadline { Ok(()) } else { Err(Error::new(ErrorKind::Internal, "the log does not answer")) }
+    }
+}
+
+impl InlineWorker {
+    pub fn start(deployment: Arc<Deployment>) -> Result<Self> {
+        let host = Inline { deployment: deployment.clone(), tasks: BTreeMap::new(), reports: VecDeque::new() };
+        Ok(Self { coordinator: Coordinator::new(deployment.clone(), join(&deployment)?, host), deployment })
+    }
+
+    /// Takes up the worker's slots, and commits where new tasks start.
+    pub fn begin(&mut self) -> Result<()> {
+        self.coordinate(ROUND)?;
+        self.work_tasks(|| false)?;
+        self.coordinate(ROUND).map(drop)
+    }
+
+    /// Lets the tasks that `picks` chooses do a slice of work each. Returns whether anything happened.
+    pub fn work_tasks(&mut self, mut picks: impl FnMut() -> bool) -> Result<bool> {
+        let mut is_busy = false;
+        let host = &mut self.coordinator.host;
+        for id in host.tasks.keys().copied().filter(|_| picks()).collect::<Vec<_>>() {
+            host.with(id, |task| is_busy |= task.work().is_zero());
+        }
+        while let Some((task, report)) = self.coordinator.host.reports.pop_front() {
+            is_busy = true;
+            self.coordinator.hear(task, report)?;
+        }
+        Ok(is_busy)
+    }
+
+    /// Lets time pass, and the coordinator do what is due.
+    pub fn coordinate(&mut self, after: Duration) -> Result<Progress> {
+        self.deployment.home.clock.advance(Duration::ZERO, after);
+        self.deployment.budget.rebalance();
+        self.coordinator.work()
+    }
+
+    /// Processes all input that is there, and commits nothing.
+    pub fn process(&mut self) -> Result<()> {
+        while self.work_tasks(|| true)? {}
+        Ok(())
+    }
+
+    /// Processes and commits until nothing is left to do.
+    pub fn settle(&mut self) -> Result<()> {
+        let mut quiet_rounds = 0;
+        while quiet_rounds < 2 {
+            let was_busy = self.coordinator.is_busy();
+            self.coordinate(ROUND)?;
+            let is_busy = self.work_tasks(|| true)? || was_busy;
+            self.process()?;
+            quiet_rounds = if is_busy { 0 } else { quiet_rounds + 1 };
+        }
+        Ok(())
+    }
+
+    pub fn raise_watermarks(&mut self, to: Timestamp) {
+        self.coordinator.host.tasks.values_mut().for_each(|task| task.raise_watermarks(to));
+    }
+
+    /// What SIGTERM does.
+    pub fn shut_down(mut self) -> Result<()> {
+        self.coordinator.shut_down()?;
+        while !matches!(self.coordinate(ROUND)?, Progress::Done) {
+            self.process()?;
+        }
+        Ok(())
+    }
+}
+
+impl Inline {
+    fn with(&mut self, id: TaskId, act: impl FnOnce(&mut Task)) {
+        let Some(task) = self.tasks.get_mut(&id) else { return };
+        act(task);
+        for report in task.take_reports() {
+            if let Report::Stopped { .. } = report {
+                self.tasks.remove(&id);
+            }
+            self.reports.push_back((id, report));
+        }
+    }
+}
+
+impl Host for Inline {
+    fn start(&mut self, id: TaskId, careful: bool) {
+        let restored = restore(&self.deployment, id, &mut pause_on(&self.deployment.home.clock));
+        match restored.and_then(|it| Task::new(self.deployment.clone(), id, it, careful, Waker::noop().clone())) {
+            Ok(task) => {
+                self.tasks.insert(id, task);
+                self.with(id, |_| {});
+            }
+            Err(error) => self.reports.extend([(id, Report::Failed(error)), (id, Report::Stopped { careful })]),
+        }
+    }
+
+    fn tell(&mut self, id: TaskId, command: Command) {
+        self.with(id, |task| task.obey(command));
+    }
+
+    fn trim(&mut self, topic: &Arc<Topic>, partition: u32, offset: u64) {
+        // As in a real worker, failing clean-up stops nothing.
+        let _ = self.deployment.log().trim(&topic.name, partition, offset);
+    }
+}
