@@ -68,6 +68,8 @@ impl Role {
 pub(crate) struct Graph {
     pub nodes: Vec<Node>,
     pub dead_letters: Option<(Arc<dyn Log>, String)>,
+    /// Whether any step sends late records to the job's own topic.
+    pub has_late_topic: bool,
     /// Steps and states that the user has declared gone.
     pub dropped: Vec<String>,
     /// Old and new names of steps.

@@ -5,6 +5,7 @@
 
 mod exchange;
 mod fork;
+mod late;
 mod merge;
 pub(crate) mod process;
 mod sink;
@@ -16,6 +17,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
 pub(crate) use exchange::Exchange;
+pub(crate) use late::Late;
 
 use crate::log::{Message, Messages};
 use crate::runtime::{Effects, Place};

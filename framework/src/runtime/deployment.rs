@@ -42,6 +42,8 @@ pub(crate) struct Deployment {
     pub dead_letter_rate: DeadLetterRate,
     pub stages: Vec<StageLayout>,
     pub slots: Arc<Topic>,
+    /// Takes late records that the user has named no output for.
+    pub late: Option<Arc<Topic>>,
     pub revision: u64,
     pub retired_states: BTreeSet<u32>,
     topics: HashMap<String, Arc<Topic>>,
@@ -82,14 +84,20 @@ impl Deployment {
         let topics = patiently(pause, || describe_topics(&plan, &manifest, job))?;
         let stages = patiently(pause, || lay_out(&plan, &manifest, &settings, &topics, budget.input()))?;
 
-        let name = format!("{job}-slots");
         let widest = stages.iter().map(|stage| stage.partitions).max().unwrap_or(1);
-        let info = patiently(pause, || log.ensure(&name, widest, Retention::UntilTrimmed))?;
+        let mut own_topic = |suffix: &str, partitions| -> Result<_> {
+            let name = format!("{job}-{suffix}");
+            let info = patiently(pause, || log.ensure(&name, partitions, Retention::UntilTrimmed))?;
+            Ok(Arc::new(Topic { name, info }))
+        };
+        let slots = own_topic("slots", widest)?;
+        let late = plan.graph.has_late_topic.then(|| own_topic("late", 1)).transpose()?;
         Ok(Self {
             storage: Storage::new(&home.state, budget.clone(), home.inline)?,
             allowance: Allowance::new(budget.uncommitted()),
             dead_letter_rate: DeadLetterRate::default(),
-            slots: Arc::new(Topic { name, info }),
+            slots,
+            late,
             revision: manifest.revision,
             retired_states: manifest.retired_states,
             plan,

@@ -26,6 +26,7 @@ pub(super) struct Parts<Out> {
     /// Output waits here until the callback has returned, so that `emit` can neither fail nor block.
     pub emitted: Vec<(Out, Timestamp)>,
     pub asides: Vec<(Aside, Timestamp)>,
+    pub is_late: bool,
 }
 
 impl<K: Key, Out> Context<'_, K, Out> {
@@ -48,6 +49,15 @@ impl<K: Key, Out> Context<'_, K, Out> {
     /// every replay.
     pub fn is_late(&self) -> bool {
         self.meta.timestamp <= self.meta.watermark
+    }
+
+    /// The watermark of the record's own source partition just before it. The step's is never past it.
+    pub(crate) fn source_watermark(&self) -> Timestamp {
+        self.meta.watermark
+    }
+
+    pub(crate) fn set_aside_as_late(&mut self) {
+        self.parts.is_late = true;
     }
 
     /// The wall clock, read once for each batch of records. It never goes back, even across a restart.

@@ -34,6 +34,7 @@ fn parts<Out>() -> Parts<Out> {
         wall_timers: Timers::new("(wall-clock timers)"),
         emitted: Vec::new(),
         asides: Vec::new(),
+        is_late: false,
     }
 }
 
@@ -82,6 +83,7 @@ impl<P: Process> ProcessStep<P> {
         // A failed callback may have left output behind.
         self.parts.emitted.clear();
         self.parts.asides.clear();
+        self.parts.is_late = false;
         guard(&self.name, || {
             let times = Times { event: self.watermark, record: meta.timestamp, wall: effects.wall };
             let mut context = Context {
@@ -96,6 +98,9 @@ impl<P: Process> ProcessStep<P> {
             if self.parts.emitted.len() + self.parts.asides.len() > MAX_EMITTED {
                 let cause = format_args!("one callback emitted more than {MAX_EMITTED} records");
                 return Err(Error::new(ErrorKind::Callback, cause).with_remedy("spread the output over several timers"));
+            }
+            if self.parts.is_late {
+                effects.late.push((self.name.clone(), meta.timestamp));
             }
             effects.timer_due |= self.parts.event_timers.earliest() <= self.watermark;
             for (record, timestamp) in self.parts.emitted.drain(..) {

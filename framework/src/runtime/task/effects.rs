@@ -14,7 +14,7 @@ use crate::log::Message;
 use crate::operators::Step;
 use crate::runtime::Deployment;
 use crate::state::{Managed, Store, Times};
-use crate::{Error, Origin, Result, Timestamp};
+use crate::{Error, ErrorKind, Origin, Result, Timestamp};
 
 /// How long a task stays careful after a failure, so that a run of bad records costs one restore.
 const CAREFUL_FOR: Duration = Duration::from_secs(30);
@@ -45,9 +45,13 @@ pub(crate) struct Effects {
     pub timer_due: bool,
     /// Set by a step that has gathered the current record in its own fields, which nothing can undo.
     pub gathered: bool,
+    /// The steps that the current record was late for, each with its event time there.
+    pub late: Vec<(Arc<str>, Timestamp)>,
     pub(super) tainted: bool,
     careful_until: Option<Duration>,
     dead_letters: Option<Lane>,
+    late_topic: Option<Lane>,
+    late_records: u64,
     skip: Vec<Origin>,
     deployment: Arc<Deployment>,
 }
@@ -67,6 +71,9 @@ impl Effects {
             uptime: deployment.home.clock.uptime(),
             timer_due: false,
             gathered: false,
+            late: Vec::new(),
+            late_topic: deployment.late.clone().map(|topic| outbox.lane(topic)),
+            late_records: 0,
             tainted: false,
             careful_until: None,
             steps,
@@ -88,7 +95,8 @@ impl Effects {
         if !self.skip.is_empty() && origin.is_some_and(|origin| self.skips(origin)) {
             return Ok(());
         }
-        self.try_out(origin, work)?.map_or(Ok(()), |failure| self.set_aside(message, &failure))
+        let failure = self.try_out(origin, work)?;
+        self.conclude(message, origin, failure)
     }
 
     #[cold]
@@ -135,6 +143,7 @@ impl Effects {
             return Err(with_ways_out(error));
         }
         self.outbox.undo();
+        self.late.clear();
         if self.careful_until.is_some() {
             self.each_state(&mut |state, _, _| {
                 state.undo();
@@ -149,15 +158,45 @@ impl Effects {
         Ok(error)
     }
 
+    /// Sets `message` aside if it has failed or was late.
+    #[inline]
+    pub(super) fn conclude(&mut self, message: &Message<'_>, origin: Option<Place<'_>>, failure: Option<Error>) -> Result<()> {
+        match failure {
+            Some(failure) => self.set_aside(message, &failure),
+            None if self.late.is_empty() => Ok(()),
+            None => self.set_aside_as_late(message, origin),
+        }
+    }
+
     #[cold]
-    pub(super) fn set_aside(&mut self, message: &Message<'_>, failure: &Error) -> Result<()> {
+    fn set_aside_as_late(&mut self, message: &Message<'_>, origin: Option<Place<'_>>) -> Result<()> {
+        let lane = self.late_topic.expect("a step that can find records late has asked for the topic");
+        for (step, time) in std::mem::take(&mut self.late) {
+            let cause = Error::new(ErrorKind::BadRecord, format_args!("the record, dated {time}, is late")).in_step(&step);
+            let cause = origin.into_iter().fold(cause, |cause, place| cause.at(place.into()));
+            self.late_records += 1;
+            if self.late_records.is_power_of_two() {
+                let (count, job) = (self.late_records, self.deployment.job());
+                tracing::warn!(count, "{cause}, so it goes to topic `{job}-late`; see the source's `out_of_order`");
+            }
+            self.send_letter(lane, message, &cause)?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn set_aside(&mut self, message: &Message<'_>, failure: &Error) -> Result<()> {
         let limit = self.deployment.settings.records.max_dead_letters_per_minute;
         self.deployment.dead_letter_rate.count(self.uptime, limit, failure)?;
         let lane = self.dead_letters.expect("a failure is undone only where it can be set aside");
+        self.send_letter(lane, message, failure)
+    }
+
+    fn send_letter(&mut self, lane: Lane, message: &Message<'_>, failure: &Error) -> Result<()> {
         let mut headers = Vec::new();
         self.outbox.send(lane, dead_letters::letter(message, failure, &mut headers)).map_err(|error| {
             let error = failure.origin().into_iter().cloned().fold(error, Error::at);
-            with_ways_out(error.in_step("dead letters"))
+            with_ways_out(error.in_step(failure.step().unwrap_or("dead letters")))
         })
     }
 

@@ -44,9 +44,8 @@ impl TimeFlow {
         for TimedStep { node, inputs, step } in &self.steps {
             let watermark = inputs.iter().map(|input| self.watermarks[*input]).min().unwrap_or(Timestamp::MIN);
             while step.borrow_mut().take_due(watermark, effects.wall, &mut effects.store)? {
-                if let Some(failure) = effects.try_out(None, |effects| step.borrow_mut().fire(effects))? {
-                    effects.set_aside(&step.borrow().due(), &failure)?;
-                }
+                let failure = effects.try_out(None, |effects| step.borrow_mut().fire(effects))?;
+                effects.conclude(&step.borrow().due(), None, failure)?;
                 fired += 1;
                 if fired == SLICE || effects.outbox.bytes() >= room {
                     self.is_behind = true;
