@@ -13,7 +13,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use tidegate::log::Log;
-use tidegate::{Config, Result};
+use tidegate::{Codec, Config, Result, Sink, Source};
 
 use self::cluster::Cluster;
 use self::settings::Settings;
@@ -37,6 +37,16 @@ impl Kafka {
     /// Reads and checks the `[kafka]` settings. Nothing connects until the job runs.
     pub fn new(config: &Config) -> Result<Self> {
         Ok(Self { log: Arc::new(Cluster::new(Settings::read(config)?)) })
+    }
+
+    /// A topic to read, with the codec of its values.
+    pub fn source<T: 'static>(&self, topic: impl Into<String>, codec: impl Codec<T>) -> Source<T> {
+        Source::new(self.log(), topic, codec)
+    }
+
+    /// A topic to write, with the codec of its values.
+    pub fn sink<T: 'static>(&self, topic: impl Into<String>, codec: impl Codec<T>) -> Sink<T> {
+        Sink::new(self.log(), topic, codec)
     }
 
     /// The cluster as the runtime sees it.

@@ -90,8 +90,12 @@ impl InlineWorker {
     }
 
     /// What SIGTERM does.
+    pub fn begin_shutdown(&mut self) -> Result<()> {
+        self.coordinator.shut_down()
+    }
+
     pub fn shut_down(mut self) -> Result<()> {
-        self.coordinator.shut_down()?;
+        self.begin_shutdown()?;
         while !matches!(self.coordinate(ROUND)?, Progress::Done) {
             self.process()?;
         }

@@ -2,6 +2,8 @@
 
 mod inline_worker;
 mod memory_log;
+#[cfg(test)]
+mod simulation;
 mod test_job;
 mod test_topic;
 
