@@ -27,7 +27,7 @@ pub use topics::{Header, Partitioner, Record, Sink, Source};
 /// What most jobs need.
 pub mod prelude {
     pub use crate::codec::{Bytes, Json, Protobuf, Text};
-    pub use crate::state::ValueState;
+    pub use crate::state::{AggregatingState, ListState, MapState, ReducingState, Ttl, ValueState};
     pub use crate::{BoxError, Config, Job, KeyedStream, Record, Result, Sink, Source, Start, Stream, Timestamp};
     pub use crate::{CoProcess, Context, Process, SideOutput};
 }

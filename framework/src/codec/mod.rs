@@ -46,4 +46,8 @@ impl<T, C: Codec<T> + ?Sized> Codec<T> for std::sync::Arc<C> {
     fn decode(&self, bytes: &[u8]) -> Result<T, BoxError> {
         (**self).decode(bytes)
     }
+
+    fn check_nothing_dropped(&self, value: &T, bytes: &[u8]) -> Result<(), BoxError> {
+        (**self).check_nothing_dropped(value, bytes)
+    }
 }

@@ -12,9 +12,9 @@ use std::panic::Location;
 use std::sync::Arc;
 
 pub use job::Job;
-pub(crate) use plan::{Plan, Stage};
+pub(crate) use plan::Plan;
 pub use stream::{Keyed, KeyedStream, Stream, Unkeyed};
-pub(crate) use wiring::{Chains, Wiring};
+pub(crate) use wiring::Wiring;
 
 use crate::log::Log;
 use crate::state::Declaration;
@@ -46,14 +46,26 @@ pub(crate) struct Node {
 }
 
 pub(crate) enum Role {
-    Source { spec: SourceSpec, keyed: bool },
+    Source {
+        spec: SourceSpec,
+    },
     /// The sending side of an exchange.
     ShuffleOut,
     /// The receiving side, which starts a stage. It has the name of its sender.
-    ShuffleIn { sender: NodeId, partitions: Option<u32>, format: String },
+    ShuffleIn {
+        sender: NodeId,
+        partitions: Option<u32>,
+        format: String,
+    },
     /// A step with keyed state and timers. `shape` describes whatever else gives its state meaning.
-    Stateful { states: Vec<Declaration>, shape: String },
-    Sink { log: Arc<dyn Log>, topic: String },
+    Stateful {
+        states: Vec<Declaration>,
+        shape: String,
+    },
+    Sink {
+        log: Arc<dyn Log>,
+        topic: String,
+    },
     Stateless,
 }
 

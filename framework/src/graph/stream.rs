@@ -42,7 +42,13 @@ impl<T: 'static, K> Stream<T, K> {
 
     /// The same stream, marked otherwise.
     pub(crate) fn retag<L>(self) -> Stream<T, L> {
-        Stream { graph: self.graph, port: self.port, placement: self.placement, exchange: self.exchange, types: PhantomData }
+        Stream {
+            graph: self.graph,
+            port: self.port,
+            placement: self.placement,
+            exchange: self.exchange,
+            types: PhantomData,
+        }
     }
 
     /// Adds a node that takes this stream and has `ports` outputs, and returns the first.

@@ -34,7 +34,8 @@ pub(crate) struct Wiring<'a> {
 
 impl<'a> Wiring<'a> {
     pub fn build(deployment: &'a Deployment, task: TaskId, outbox: &'a mut Outbox, waker: &'a Waker) -> Result<Chains> {
-        let mut wiring = Self { deployment, task, outbox, waker, id: 0, consumers: HashMap::new(), chains: Chains::default() };
+        let mut wiring =
+            Self { deployment, task, outbox, waker, id: 0, consumers: HashMap::new(), chains: Chains::default() };
         for &id in deployment.plan.stages[task.stage].nodes.iter().rev() {
             wiring.id = id;
             (wiring.node().build)(&mut wiring)?;

@@ -44,11 +44,11 @@ impl Job {
     #[track_caller]
     fn add_source<K: Key, T: 'static, M>(&self, name: &str, source: Source<T>, keyed: bool) -> Stream<T, M> {
         let placement = if keyed { source.spec.partitioner } else { Partitioner::default() };
-        let role = Role::Source { spec: source.spec.clone(), keyed };
+        let role = Role::Source { spec: source.spec.clone() };
         let source = Arc::new(source);
         let build = move |wiring: &mut Wiring<'_>| {
             let (name, settings) = (wiring.name(), &wiring.deployment.settings);
-            let configured = settings.sources.get(&*name).and_then(|source| source.out_of_order);
+            let configured = settings.sources.get(&name).and_then(|source| source.out_of_order);
             let margin = settings.records.time_margin;
             let read = Read::<K, T> {
                 name,

@@ -32,7 +32,9 @@ impl<T: 'static, K> Stream<T, K> {
         self,
         map: impl Fn(T) -> Result<U, E> + Send + Sync + 'static,
     ) -> Stream<U, K> {
-        self.transform("try_map", move |record, _| Ok([map(record).map_err(|error| Error::from_callback(error.into()))?]))
+        self.transform("try_map", move |record, _| {
+            Ok([map(record).map_err(|error| Error::from_callback(error.into()))?])
+        })
     }
 
     /// Keeps the records that pass a test.
@@ -76,7 +78,11 @@ impl<T: 'static, K> Stream<T, K> {
     ) -> Stream<I::Item, K> {
         let function = Arc::new(function);
         self.then(operator, Role::Stateless, 1, move |wiring| {
-            Ok(Box::new(Transform { name: wiring.name(), function: function.clone(), next: wiring.output::<I::Item>(0) }))
+            Ok(Box::new(Transform {
+                name: wiring.name(),
+                function: function.clone(),
+                next: wiring.output::<I::Item>(0),
+            }))
         })
     }
 }

@@ -77,7 +77,8 @@ pub(crate) struct InputLayout {
 
 impl Deployment {
     pub fn prepare(plan: Plan, settings: Settings, home: Home, pause: Pause<'_>) -> Result<Self> {
-        check_source_settings(&plan, &settings)?;
+        let sources = plan.graph.nodes.iter().filter(|node| matches!(node.role, Role::Source { .. }));
+        settings.sources.refuse_unknown(sources.map(|node| &*node.name))?;
         let (log, job) = (plan.log.clone(), &settings.job.name);
         let manifest = manifest::agree(&plan, job, pause, |stages| budget_for(stages, &settings).map(drop))?;
         let budget = budget_for(&manifest.stages, &settings)?;
@@ -169,16 +170,6 @@ pub(super) fn existing(log: &dyn Log, topic: &str, step: &str) -> Result<TopicIn
     })
 }
 
-fn check_source_settings(plan: &Plan, settings: &Settings) -> Result<()> {
-    let sources = plan.graph.nodes.iter().filter(|node| matches!(node.role, Role::Source { .. }));
-    let names: Vec<&str> = sources.map(|node| &*node.name).collect();
-    match settings.sources.keys().find(|name| !names.contains(&name.as_str())) {
-        None => Ok(()),
-        Some(name) => Err(Error::new(ErrorKind::Settings, format_args!("`sources.{name}` names no source of the job"))
-            .with_remedy(format_args!("use one of: {}", names.join(", ")))),
-    }
-}
-
 /// A lone worker carries every task.
 fn budget_for(stages: &[StageRecord], settings: &Settings) -> Result<Arc<Budget>> {
     let tasks = stages.iter().map(|stage| stage.partitions as usize).sum();
@@ -188,7 +179,8 @@ fn budget_for(stages: &[StageRecord], settings: &Settings) -> Result<Arc<Budget>
 
 fn describe_topics(plan: &Plan, manifest: &Manifest, job: &str) -> Result<HashMap<String, Arc<Topic>>> {
     let journals = manifest.stages.iter().map(|stage| (&*stage.name, journal_topic(job, &stage.name)));
-    let inputs = manifest.stages.iter().flat_map(|stage| &stage.inputs).map(|input| (&*input.step, input.topic.clone()));
+    let inputs =
+        manifest.stages.iter().flat_map(|stage| &stage.inputs).map(|input| (&*input.step, input.topic.clone()));
     let outputs = plan.written_topics().map(|(step, topic)| (step, topic.to_owned()));
     let describe = |(step, name): (&str, String)| {
         Ok((name.clone(), Arc::new(Topic { info: existing(&*plan.log, &name, step)?, name })))
@@ -210,7 +202,7 @@ fn lay_out(
     for (index, stage) in manifest.stages.iter().enumerate() {
         let starts = plan.nodes_of(index).filter_map(|(id, node)| match &node.role {
             Role::Source { spec, .. } => {
-                Some((id, settings.sources.get(&*node.name).and_then(|source| source.start).unwrap_or(spec.start)))
+                Some((id, settings.sources.get(&node.name).and_then(|source| source.start).unwrap_or(spec.start)))
             }
             Role::ShuffleIn { .. } => Some((id, Start::Earliest)),
             _ => None,

@@ -33,7 +33,9 @@ pub(crate) enum Report {
     /// No more checkpoints will come.
     Finished,
     /// The task is gone. If its slot is still owned it is restored, with before-images if `careful`.
-    Stopped { careful: bool },
+    Stopped {
+        careful: bool,
+    },
     Failed(Error),
 }
 

@@ -88,7 +88,13 @@ impl TestJob {
     }
 
     /// Writes a message with a key, and lets the job process it. Nothing is committed.
-    pub fn send_keyed<T: 'static>(&mut self, topic: &TestTopic<T>, key: &impl Key, at: Timestamp, value: T) -> Result<()> {
+    pub fn send_keyed<T: 'static>(
+        &mut self,
+        topic: &TestTopic<T>,
+        key: &impl Key,
+        at: Timestamp,
+        value: T,
+    ) -> Result<()> {
         self.send_record(topic, Record::new(value).with_key(key).with_timestamp(at))
     }
 

@@ -19,7 +19,13 @@ pub struct TestTopic<T> {
 }
 
 impl<T: 'static> TestTopic<T> {
-    pub(super) fn new(memory: &MemoryLog, log: &Arc<dyn Log>, name: &str, partitions: u32, codec: impl Codec<T>) -> Self {
+    pub(super) fn new(
+        memory: &MemoryLog,
+        log: &Arc<dyn Log>,
+        name: &str,
+        partitions: u32,
+        codec: impl Codec<T>,
+    ) -> Self {
         memory.create(name, partitions);
         Self {
             name: name.to_owned(),

@@ -86,9 +86,8 @@ impl<T: 'static> Source<T> {
                 timestamp: message.timestamp,
             })
         };
-        let event_time = event_time.map(|time| -> Box<EventTime<Record<T>>> {
-            Box::new(move |record| record.value.as_ref().and_then(&time))
-        });
+        let event_time = event_time
+            .map(|time| -> Box<EventTime<Record<T>>> { Box::new(move |record| record.value.as_ref().and_then(&time)) });
         Source { spec, decode: Box::new(decode), event_time }
     }
 }

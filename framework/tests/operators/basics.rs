@@ -28,7 +28,12 @@ impl Process for Total {
         ValueState::new("total", Json)
     }
 
-    fn on_record(&self, number: u64, total: &mut Self::State, ctx: &mut Context<'_, String, u64>) -> Result<(), BoxError> {
+    fn on_record(
+        &self,
+        number: u64,
+        total: &mut Self::State,
+        ctx: &mut Context<'_, String, u64>,
+    ) -> Result<(), BoxError> {
         let total = total.or_default(ctx)?;
         *total += number;
         ctx.emit(*total);
@@ -66,7 +71,9 @@ fn keys_headers_timestamps_and_tombstones_pass_through() -> Result<()> {
 
 #[test]
 fn a_source_looks_up_its_start_only_once() -> Result<()> {
-    for (start, expected) in [(Start::Earliest, vec![1, 2, 3]), (Start::At(at(2)), vec![2, 3]), (Start::Latest, vec![3])] {
+    for (start, expected) in
+        [(Start::Earliest, vec![1, 2, 3]), (Start::At(at(2)), vec![2, 3]), (Start::Latest, vec![3])]
+    {
         let mut test = TestJob::new()?;
         let (input, output) = (test.topic_with_partitions("in", 1, Json), test.topic("out", Json));
         test.job().source("read", input.source().start(start)).sink("write", output.sink());
@@ -94,13 +101,23 @@ impl Process for Visits {
         ValueState::new("pages", Json)
     }
 
-    fn on_record(&self, page: String, pages: &mut Self::State, ctx: &mut Context<'_, String, Self::Out>) -> Result<(), BoxError> {
+    fn on_record(
+        &self,
+        page: String,
+        pages: &mut Self::State,
+        ctx: &mut Context<'_, String, Self::Out>,
+    ) -> Result<(), BoxError> {
         pages.or_default(ctx)?.push(page);
         ctx.set_timer("close", ctx.timestamp() + Duration::from_secs(30))?;
         Ok(ctx.set_wall_timer("pause", Duration::from_secs(5))?)
     }
 
-    fn on_timer(&self, timer: &str, pages: &mut Self::State, ctx: &mut Context<'_, String, Self::Out>) -> Result<(), BoxError> {
+    fn on_timer(
+        &self,
+        timer: &str,
+        pages: &mut Self::State,
+        ctx: &mut Context<'_, String, Self::Out>,
+    ) -> Result<(), BoxError> {
         if timer == "pause" {
             ctx.emit_to(PAUSED, ctx.key().clone());
         } else if let Some(pages) = pages.take(ctx)? {

@@ -16,7 +16,12 @@ struct Bench {
 impl Bench {
     fn new(settings: &[(&str, &str)]) -> Result<Self> {
         let test = TestJob::with_settings(settings)?;
-        Ok(Self { input: test.topic("in", Text), output: test.topic("out", Json), dead: test.topic("dead", Bytes), test })
+        Ok(Self {
+            input: test.topic("in", Text),
+            output: test.topic("out", Json),
+            dead: test.topic("dead", Bytes),
+            test,
+        })
     }
 
     /// One branch writes before the other can fail, so a failure has output to take back.
@@ -39,7 +44,11 @@ fn home() -> u32 {
 
 #[test]
 fn a_bad_record_stops_the_job_until_it_is_skipped() -> Result<()> {
-    let cases = [("{", "read", ErrorKind::BadRecord), ("13", "total", ErrorKind::Callback), ("17", "total", ErrorKind::Callback)];
+    let cases = [
+        ("{", "read", ErrorKind::BadRecord),
+        ("13", "total", ErrorKind::Callback),
+        ("17", "total", ErrorKind::Callback),
+    ];
     for (bad, step, kind) in cases {
         let mut bench = Bench::new(&[])?;
         bench.build();

@@ -57,7 +57,9 @@ fn topology_edit_resets_state() -> Result<()> {
     assert_eq!(deploys.run("read", dropping)?, [10]);
 
     deploys.refuses("no step of its stage claims it", |_, numbers| numbers.process("sum", Total));
-    deploys.refuses("no step of its stage claims it", |job, numbers| total(job, numbers.key_by("by", Json, u64::to_string)));
+    deploys.refuses("no step of its stage claims it", |job, numbers| {
+        total(job, numbers.key_by("by", Json, u64::to_string))
+    });
     let renaming = |job: &Job, numbers: Numbers| {
         job.rename_step("total", "sum");
         numbers.process("sum", Total).process("second", Total)
@@ -94,7 +96,12 @@ impl Process for OtherCodec {
         ValueState::new("total", Decimal)
     }
 
-    fn on_record(&self, number: u64, total: &mut Self::State, ctx: &mut Context<'_, String, u64>) -> Result<(), BoxError> {
+    fn on_record(
+        &self,
+        number: u64,
+        total: &mut Self::State,
+        ctx: &mut Context<'_, String, u64>,
+    ) -> Result<(), BoxError> {
         Total.on_record(number, total, ctx)
     }
 }
@@ -121,7 +128,9 @@ fn a_changed_or_removed_shuffle_is_refused() -> Result<()> {
     let shuffled = |job: &Job, numbers: Numbers| total(job, numbers.key_by("by", Json, u64::to_string));
     assert_eq!(deploys.run("read", shuffled)?, [1]);
     deploys.refuses("in decimal", |job, numbers| total(job, numbers.key_by("by", Decimal, u64::to_string)));
-    deploys.refuses("there are now 5", |job, numbers| total(job, numbers.key_by("by", Json, u64::to_string).partitions(5)));
+    deploys.refuses("there are now 5", |job, numbers| {
+        total(job, numbers.key_by("by", Json, u64::to_string).partitions(5))
+    });
     deploys.refuses("may hold unread records", |_, numbers| numbers);
     assert_eq!(deploys.run("read", shuffled)?, [2]);
     Ok(())

@@ -39,7 +39,9 @@ impl<T: 'static> Intake for Receive<T> {
                 Frame::Record(meta, value) => {
                     let letter = Message { key: meta.key, value: Some(value), ..Message::default() };
                     effects.attempt(&letter, meta.origin, |effects| {
-                        guard(&self.name, || self.next.push(self.codec.decode(value).map_err(undecodable)?, &meta, effects))
+                        guard(&self.name, || {
+                            self.next.push(self.codec.decode(value).map_err(undecodable)?, &meta, effects)
+                        })
                     })?;
                 }
             }
@@ -48,7 +50,8 @@ impl<T: 'static> Intake for Receive<T> {
     }
 
     fn keys(&self, batch: &Messages, show: ShowKeys<'_>) -> Result<()> {
-        let packs = batch.iter().filter(|_| self.is_keyed).filter_map(|message| Pack::open(message.key, message.value).ok());
+        let packs =
+            batch.iter().filter(|_| self.is_keyed).filter_map(|message| Pack::open(message.key, message.value).ok());
         show(&mut packs.flat_map(|pack| pack.map_while(Result::ok)).filter_map(|frame| match frame {
             Frame::Record(meta, _) => meta.key,
             Frame::Watermark(_) => None,

@@ -21,7 +21,7 @@ pub(super) struct ProcessStep<P: Process> {
     next: Downstream<P::Out>,
     sides: Sides,
     /// The watermark of its inputs.
-    watermark: Timestamp,
+    incoming: Timestamp,
     /// The watermark that later steps have been given.
     passed_on: Timestamp,
     /// The timer that was taken, with the event time that its callback sees.
@@ -67,7 +67,7 @@ impl<P: Process> ProcessStep<P> {
             function,
             parts: parts(),
             next: wiring.output(0),
-            watermark: Timestamp::MIN,
+            incoming: Timestamp::MIN,
             passed_on: Timestamp::MIN,
             due: Fired::default(),
         }
@@ -85,7 +85,7 @@ impl<P: Process> ProcessStep<P> {
         self.parts.asides.clear();
         self.parts.is_late = false;
         guard(&self.name, || {
-            let times = Times { event: self.watermark, record: meta.timestamp, wall: effects.wall };
+            let times = Times { event: self.incoming, record: meta.timestamp, wall: effects.wall };
             let mut context = Context {
                 scope: Scope::new(meta.key.unwrap_or_default(), &mut effects.store, times),
                 meta,
@@ -102,7 +102,7 @@ impl<P: Process> ProcessStep<P> {
             if self.parts.is_late {
                 effects.late.push((self.name.clone(), meta.timestamp));
             }
-            effects.timer_due |= self.parts.event_timers.earliest() <= self.watermark;
+            effects.timer_due |= self.parts.event_timers.earliest() <= self.incoming;
             for (record, timestamp) in self.parts.emitted.drain(..) {
                 self.next.push(record, &Meta { timestamp, ..*meta }, effects)?;
             }
@@ -125,7 +125,7 @@ impl<P: Process> Step for ProcessStep<P> {
     }
 
     fn take_due(&mut self, watermark: Timestamp, wall: Timestamp, store: &mut Store) -> Result<bool> {
-        self.watermark = watermark;
+        self.incoming = watermark;
         let Parts { event_timers, wall_timers, .. } = &mut self.parts;
         if event_timers.earliest() <= watermark && event_timers.pop(watermark, store, &mut self.due)? {
             return Ok(true);

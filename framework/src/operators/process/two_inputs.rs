@@ -104,7 +104,12 @@ impl<P: CoProcess> Process for Dispatch<P> {
         }
     }
 
-    fn on_timer(&self, timer: &str, state: &mut P::State, ctx: &mut Context<'_, P::Key, P::Out>) -> Result<(), BoxError> {
+    fn on_timer(
+        &self,
+        timer: &str,
+        state: &mut P::State,
+        ctx: &mut Context<'_, P::Key, P::Out>,
+    ) -> Result<(), BoxError> {
         self.0.on_timer(timer, state, ctx)
     }
 }

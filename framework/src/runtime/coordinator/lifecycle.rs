@@ -16,7 +16,10 @@ pub(super) enum Event {
     Committed(TaskId),
     /// The task will seal nothing more.
     Finished(TaskId),
-    Stopped { task: TaskId, careful: bool },
+    Stopped {
+        task: TaskId,
+        careful: bool,
+    },
     /// The task's queued checkpoints cannot be committed.
     Abandoned(TaskId),
     /// A hand-over has taken too long.
@@ -26,7 +29,10 @@ pub(super) enum Event {
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Action {
-    Start { task: TaskId, careful: bool },
+    Start {
+        task: TaskId,
+        careful: bool,
+    },
     Finish(TaskId),
     /// Stop the task, and discard its queued checkpoints.
     Kill(TaskId),
@@ -173,7 +179,8 @@ impl Lifecycle {
                 _ => {}
             }
         }
-        let are_settled = |slots: &mut Vec<u32>| self.seats.values().all(|it| it.is_settled() || !slots.contains(&it.slot));
+        let are_settled =
+            |slots: &mut Vec<u32>| self.seats.values().all(|it| it.is_settled() || !slots.contains(&it.slot));
         if self.revoked.take_if(are_settled).is_some() {
             actions.push(Action::Release);
         }

@@ -51,7 +51,9 @@ impl World {
     fn fault(&mut self, random: &mut fastrand::Rng) -> Option<Event> {
         let slot = random.u32(..SLOTS);
         match random.u8(..6) {
-            0..3 if self.revoking.is_empty() && self.held.insert(slot) => Some(Event::Assigned(Assignment::Gained(vec![slot]))),
+            0..3 if self.revoking.is_empty() && self.held.insert(slot) => {
+                Some(Event::Assigned(Assignment::Gained(vec![slot])))
+            }
             0..3 if self.revoking.is_empty() => {
                 self.revoking = vec![slot];
                 Some(Event::Assigned(Assignment::Revoked(vec![slot])))
@@ -78,7 +80,9 @@ impl World {
             self.alive.insert(task, (true, false));
             Some(Event::Finished(task))
         } else {
-            (is_told || random.u8(..20) == 0).then(|| self.alive.remove(&task)).map(|_| Event::Stopped { task, careful: false })
+            (is_told || random.u8(..20) == 0)
+                .then(|| self.alive.remove(&task))
+                .map(|_| Event::Stopped { task, careful: false })
         }
     }
 }

@@ -140,7 +140,8 @@ impl<H: Host> Coordinator<H> {
         if self.barriers.next(interval).is_some_and(|due| due <= now) {
             self.barriers.send(now).into_iter().for_each(|task| self.host.tell(task, Command::Barrier));
         }
-        let next = [self.barriers.next(interval), self.commit_due()].into_iter().flatten().fold(now + POLL, Duration::min);
+        let next =
+            [self.barriers.next(interval), self.commit_due()].into_iter().flatten().fold(now + POLL, Duration::min);
         Ok(if self.lifecycle.is_done() { Progress::Done } else { Progress::Rest(next.saturating_sub(now)) })
     }
 
@@ -238,7 +239,8 @@ impl<H: Host> Coordinator<H> {
         let (Some(session), Some(doubted)) = (&mut self.session, &self.in_doubt) else { return Ok(()) };
         let tasks: BTreeSet<_> = doubted.iter().map(|(checkpoint, _)| checkpoint.task).collect();
         let read_back = |task| Ok((task, read_pointer(&self.deployment, task)?.map(|it| it.id).unwrap_or_default()));
-        let pointers = match session.reset().and_then(|()| tasks.into_iter().map(read_back).collect::<Result<Vec<_>>>()) {
+        let pointers = match session.reset().and_then(|()| tasks.into_iter().map(read_back).collect::<Result<Vec<_>>>())
+        {
             Err(error) if error.kind() == ErrorKind::Unavailable => {
                 if self.failures.is_power_of_two() {
                     tracing::warn!("waiting: {error}");

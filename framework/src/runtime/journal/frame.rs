@@ -187,7 +187,8 @@ mod tests {
     fn damage_is_noticed() {
         let mut random = fastrand::Rng::with_seed(2);
         for _ in 0..500 {
-            let mut values: Vec<_> = entry(&mut random).2.iter().map(|message| message.value.unwrap().to_vec()).collect();
+            let mut values: Vec<_> =
+                entry(&mut random).2.iter().map(|message| message.value.unwrap().to_vec()).collect();
             let victim = random.usize(..values.len());
             let at = random.usize(..values[victim].len());
             match random.u8(..3) {

@@ -166,8 +166,11 @@ impl Edit<'_> {
 }
 
 fn conflict(stored: &StateRecord, heir: &StateRecord) -> Option<(String, &'static str)> {
-    let aspects =
-        [("kind", &stored.kind, &heir.kind), ("codec", &stored.codec, &heir.codec), ("shape", &stored.shape, &heir.shape)];
+    let aspects = [
+        ("kind", &stored.kind, &heir.kind),
+        ("codec", &stored.codec, &heir.codec),
+        ("shape", &stored.shape, &heir.shape),
+    ];
     if let Some((aspect, before, now)) = aspects.into_iter().find(|(_, before, now)| before != now) {
         return Some((format!("was stored with {aspect} `{before}`, and this build has `{now}`"), "undo the change"));
     }

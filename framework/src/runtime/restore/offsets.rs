@@ -29,7 +29,8 @@ pub(super) fn resume(deployment: &Deployment, task: TaskId, header: &Header) -> 
 /// A renamed step takes over the offset that no other step has a name to.
 fn saved_for<'a>(input: &InputLayout, all: &[InputLayout], header: &'a Header) -> Option<&'a SavedInput> {
     let of_topic = || header.inputs.iter().filter(|saved| saved.topic_id == input.topic.info.id);
-    let is_claimed = |saved: &SavedInput| all.iter().any(|it| it.step == saved.step && it.topic.info.id == saved.topic_id);
+    let is_claimed =
+        |saved: &SavedInput| all.iter().any(|it| it.step == saved.step && it.topic.info.id == saved.topic_id);
     of_topic().find(|saved| saved.step == input.step).or_else(|| of_topic().find(|saved| !is_claimed(saved)))
 }
 

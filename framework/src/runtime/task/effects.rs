@@ -1,7 +1,7 @@
 //! What operators act on, and the rule that a record or timer that fails leaves no trace.
 //!
 //! Output is simply taken back. State is changed in place, so it can be put back only while the task is *careful* and
-//! keeps before-images. Otherwise the task is *tainted*: it drops its unsealed work and is restored as a careful one.
+//! writes it out before each record. Otherwise the task is *tainted*: it drops its unsealed work and is restored as a careful one.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -101,7 +101,8 @@ impl Effects {
 
     #[cold]
     fn skips(&self, place: Place<'_>) -> bool {
-        let is_named = |it: &&Origin| (it.offset, it.partition, &*it.topic) == (place.offset, place.partition, place.topic);
+        let is_named =
+            |it: &&Origin| (it.offset, it.partition, &*it.topic) == (place.offset, place.partition, place.topic);
         self.skip.iter().find(is_named).inspect(|origin| tracing::warn!("skipping the record at {origin}")).is_some()
     }
 
@@ -115,22 +116,13 @@ impl Effects {
         self.outbox.keep();
         self.gathered = false;
         if self.careful_until.is_some() {
-            self.keep_state()?;
+            self.each_state(&mut |state, store, _| state.keep(store))?;
         }
         let writes = self.store.writes();
         match work(self) {
             Ok(()) => Ok(None),
             Err(error) => self.undo(error, origin, writes).map(Some),
         }
-    }
-
-    #[cold]
-    fn keep_state(&mut self) -> Result<()> {
-        self.store.keep();
-        self.each_state(&mut |state, _, _| {
-            state.keep();
-            Ok(())
-        })
     }
 
     #[cold]
@@ -149,7 +141,6 @@ impl Effects {
                 state.undo();
                 Ok(())
             })?;
-            self.store.undo();
             self.be_careful();
         } else if self.store.writes() != writes || self.gathered {
             self.tainted = true;
@@ -160,7 +151,12 @@ impl Effects {
 
     /// Sets `message` aside if it has failed or was late.
     #[inline]
-    pub(super) fn conclude(&mut self, message: &Message<'_>, origin: Option<Place<'_>>, failure: Option<Error>) -> Result<()> {
+    pub(super) fn conclude(
+        &mut self,
+        message: &Message<'_>,
+        origin: Option<Place<'_>>,
+        failure: Option<Error>,
+    ) -> Result<()> {
         match failure {
             Some(failure) => self.set_aside(message, &failure),
             None if self.late.is_empty() => Ok(()),
@@ -172,7 +168,8 @@ impl Effects {
     fn set_aside_as_late(&mut self, message: &Message<'_>, origin: Option<Place<'_>>) -> Result<()> {
         let lane = self.late_topic.expect("a step that can find records late has asked for the topic");
         for (step, time) in std::mem::take(&mut self.late) {
-            let cause = Error::new(ErrorKind::BadRecord, format_args!("the record, dated {time}, is late")).in_step(&step);
+            let cause =
+                Error::new(ErrorKind::BadRecord, format_args!("the record, dated {time}, is late")).in_step(&step);
             let cause = origin.into_iter().fold(cause, |cause, place| cause.at(place.into()));
             self.late_records += 1;
             if self.late_records.is_power_of_two() {
@@ -201,20 +198,14 @@ impl Effects {
     }
 
     pub(super) fn be_careful(&mut self) {
-        if self.careful_until.replace(self.uptime + CAREFUL_FOR).is_none() {
-            self.store.set_careful(true);
-        }
+        self.careful_until = Some(self.uptime + CAREFUL_FOR);
     }
 
     /// Reads the clocks.
-    pub(super) fn tick(&mut self) -> Result<()> {
+    pub(super) fn tick(&mut self) {
         let clock = &self.deployment.home.clock;
         (self.wall, self.uptime) = (self.wall.max(clock.now()), clock.uptime());
-        if self.careful_until.take_if(|until| *until <= self.uptime).is_some() {
-            self.keep_state()?;
-            self.store.set_careful(false);
-        }
-        Ok(())
+        self.careful_until.take_if(|until| *until <= self.uptime);
     }
 
     /// Whether a step that gathers records in its own fields must pass them on one by one, so that they can be undone.

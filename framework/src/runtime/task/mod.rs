@@ -62,7 +62,13 @@ enum Mode {
 }
 
 impl Task {
-    pub fn new(deployment: Arc<Deployment>, id: TaskId, restored: Restored, careful: bool, waker: Waker) -> Result<Self> {
+    pub fn new(
+        deployment: Arc<Deployment>,
+        id: TaskId,
+        restored: Restored,
+        careful: bool,
+        waker: Waker,
+    ) -> Result<Self> {
         let Restored { store, nonce, header, mark, snapshot, inputs } = restored;
         let (plan, stage) = (&deployment.plan, &deployment.stages[id.stage]);
         let mut outbox = Outbox::new(id.partition);
@@ -105,7 +111,7 @@ impl Task {
             reports: Vec::new(),
             deployment: deployment.clone(),
         };
-        task.effects.tick()?;
+        task.effects.tick();
         if starts_elsewhere {
             // Otherwise a restart would look up "latest" again.
             task.seal()?;
@@ -161,7 +167,7 @@ impl Task {
     }
 
     fn run(&mut self) -> Result<Duration> {
-        self.effects.tick()?;
+        self.effects.tick();
         let now = self.effects.uptime;
         let (most_sealed, most_uncommitted) = self.deployment.allowance.for_one_task();
         let unsealed = self.unsealed_bytes();

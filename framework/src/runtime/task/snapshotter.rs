@@ -46,11 +46,18 @@ pub(super) struct Snapshotter {
 enum Phase {
     Resting,
     /// Dirty entries move to the store between callbacks. Hot ones get dirty again, so this ends after `left` bytes.
-    Draining { left: usize },
+    Draining {
+        left: usize,
+    },
     /// The rest is drained at the next moment with no unsealed work.
     Ready,
     /// The store writes it in the background, and the coordinator commits its checkpoint.
-    Writing { header: Box<Header>, mark: Option<Mark>, done: Receiver<Result<()>>, is_written: bool },
+    Writing {
+        header: Box<Header>,
+        mark: Option<Mark>,
+        done: Receiver<Result<()>>,
+        is_written: bool,
+    },
 }
 
 impl Snapshotter {

@@ -22,19 +22,25 @@ pub(super) struct CoordinatorActor {
     has_told_of_leaving: bool,
 }
 
-#[derive(Message)]
-#[rtype(result = "()")]
 pub(super) struct Reported(pub TaskId, pub Report);
 
 /// Ends the worker: cleanly, or on an error and without another commit.
-#[derive(Message)]
-#[rtype(result = "()")]
 pub(super) struct Stop(pub Result<()>);
 
 /// Comes after the reports that are in the mailbox already, so that they share a transaction.
-#[derive(Message)]
-#[rtype(result = "()")]
 struct Turn;
+
+impl Message for Reported {
+    type Result = ();
+}
+
+impl Message for Stop {
+    type Result = ();
+}
+
+impl Message for Turn {
+    type Result = ();
+}
 
 impl CoordinatorActor {
     pub fn new(

@@ -12,9 +12,11 @@ use crate::{ErrorKind, Result};
 
 const ROUND: Duration = Duration::from_secs(5);
 
-/// For each partition, the offset up to which it may be trimmed, and that up to which it has been.
+/// For each partition of a topic, the offset up to which it may be trimmed, and that up to which it has been.
+type Offsets = HashMap<u32, (u64, u64)>;
+
 #[derive(Clone, Default)]
-pub(super) struct Trims(Arc<Mutex<HashMap<String, HashMap<u32, (u64, u64)>>>>);
+pub(super) struct Trims(Arc<Mutex<HashMap<String, Offsets>>>);
 
 impl Trims {
     pub fn allow(&self, topic: &Topic, partition: u32, offset: u64) {

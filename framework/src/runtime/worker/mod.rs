@@ -71,7 +71,11 @@ pub(crate) fn run(plan: Plan, config: &Config) -> Result<()> {
     outcome
 }
 
-async fn serve((session, deployment): (Box<dyn Session>, Arc<Deployment>), signals: Signals, cancel: &Cancel) -> Result<()> {
+async fn serve(
+    (session, deployment): (Box<dyn Session>, Arc<Deployment>),
+    signals: Signals,
+    cancel: &Cancel,
+) -> Result<()> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let threads = deployment.settings.worker.threads.unwrap_or(cores);
     let (arbiters, own): (Vec<_>, _) = ((0..threads).map(|_| Arbiter::new()).collect(), Arbiter::new());

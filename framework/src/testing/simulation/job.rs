@@ -46,7 +46,12 @@ impl Process for Totals {
         ValueState::new("total", Json)
     }
 
-    fn on_record(&self, (_, amount): Event, total: &mut Self::State, ctx: &mut Context<'_, u64, Row>) -> Result<(), BoxError> {
+    fn on_record(
+        &self,
+        (_, amount): Event,
+        total: &mut Self::State,
+        ctx: &mut Context<'_, u64, Row>,
+    ) -> Result<(), BoxError> {
         let sum = total.or_default(ctx)?;
         *sum += amount;
         ctx.emit(('t', *ctx.key(), ctx.timestamp().as_millis(), *sum));
@@ -69,7 +74,12 @@ impl Process for Windows {
         ValueState::new("sums", Json)
     }
 
-    fn on_record(&self, (_, amount): Event, sums: &mut Self::State, ctx: &mut Context<'_, u64, Row>) -> Result<(), BoxError> {
+    fn on_record(
+        &self,
+        (_, amount): Event,
+        sums: &mut Self::State,
+        ctx: &mut Context<'_, u64, Row>,
+    ) -> Result<(), BoxError> {
         let window = ctx.timestamp().as_millis() / WINDOW;
         *sums.or_default(ctx)?.entry(window).or_default() += amount;
         Ok(ctx.set_timer(window.to_string(), Timestamp::from_millis((window + 1) * WINDOW - 1))?)
@@ -99,7 +109,9 @@ impl Model {
         self.now += random.i64(0..5);
         let (user, item, time) = (random.u64(..40), random.u64(..10), self.now + random.i64(0..=DISORDER));
         let amount = if random.u8(..100) == 0 { POISON } else { random.u64(1..POISON) };
-        topics.events.write(Record::new((item, amount)).with_key(&user).with_timestamp(Timestamp::from_millis(time)))?;
+        topics
+            .events
+            .write(Record::new((item, amount)).with_key(&user).with_timestamp(Timestamp::from_millis(time)))?;
         if amount == POISON {
             self.poisoned += 1;
             return Ok(());

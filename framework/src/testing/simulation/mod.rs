@@ -75,7 +75,9 @@ impl Simulation {
     fn step(&mut self) -> Result<()> {
         let index = self.random.usize(..WORKERS);
         match (self.random.u8(..100), &mut self.workers[index]) {
-            (0..20, _) => (0..self.random.u8(..8)).try_for_each(|_| self.model.produce(&self.topics, &mut self.random))?,
+            (0..20, _) => {
+                (0..self.random.u8(..8)).try_for_each(|_| self.model.produce(&self.topics, &mut self.random))?
+            }
             (20..60, Some(worker)) => drop(worker.work_tasks(|| self.random.bool())?),
             (60..95, Some(worker)) => {
                 if let Progress::Done = worker.coordinate(Duration::from_millis(self.random.u64(..30)))? {
