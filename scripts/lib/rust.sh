@@ -38,3 +38,9 @@ prepare_rust() {
   export CARGO_BUILD_BUILD_DIR=${CARGO_BUILD_BUILD_DIR:-$cache/build}
   export CARGO_TARGET_DIR=$root/target
 }
+
+# build CARGO-ARGUMENT...: always with the whole workspace's features, so that every script reuses one set of dependencies.
+build() {
+  prepare_rust
+  (cd "$root" && cargo build --workspace --locked "$@")
+}
