@@ -64,6 +64,10 @@ impl Process {
         Self { watchdog: Some(Watchdog::new(r#"kill -9 "$1""#, child.id().to_string())), child, log }
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().expect("ask after a child").inspect(|_| self.watchdog = None)
     }

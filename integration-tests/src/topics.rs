@@ -8,7 +8,7 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{DeliveryResult, Headers};
 use rdkafka::producer::{BaseRecord, Producer, ProducerContext, ThreadedProducer};
-use rdkafka::{ClientContext, Message as _, Offset, TopicPartitionList};
+use rdkafka::{ClientConfig, ClientContext, Message as _, Offset, TopicPartitionList};
 
 use crate::{Broker, PATIENCE, eventually};
 
@@ -61,7 +61,13 @@ impl ProducerContext for MustDeliver {
 impl Broker {
     /// Creates a topic unless it exists, and waits until its partitions answer.
     pub fn create_topic(&self, topic: &str, partitions: i32) {
-        let new = NewTopic::new(topic, partitions, TopicReplication::Fixed(1)).set("retention.ms", "-1");
+        self.create_topic_with(topic, partitions, &[("retention.ms", "-1")]);
+    }
+
+    /// As [`create_topic`](Self::create_topic), with these topic settings.
+    pub fn create_topic_with(&self, topic: &str, partitions: i32, settings: &[(&str, &str)]) {
+        let new =
+            NewTopic { config: settings.to_vec(), ..NewTopic::new(topic, partitions, TopicReplication::Fixed(1)) };
         let results = block_on(self.admin().create_topics([&new], &AdminOptions::new())).expect("create a topic");
         assert!(matches!(results[0], Ok(_) | Err((_, RDKafkaErrorCode::TopicAlreadyExists))), "{results:?}");
         let consumer = self.consumer("harness");
@@ -92,16 +98,36 @@ impl Broker {
 
     /// Writes messages in order, outside any transaction, and waits until the broker has them.
     pub fn produce(&self, topic: &str, messages: impl IntoIterator<Item = Message>) {
+        send_all(&producer(self.client_config()), topic, messages);
+    }
+
+    /// Writes messages in a transaction, which then commits or aborts.
+    pub fn transact(&self, topic: &str, messages: impl IntoIterator<Item = Message>, commit: bool) {
         let mut config = self.client_config();
-        config.set("partitioner", "murmur2_random").set("enable.idempotence", "true");
-        config.set("queue.buffering.max.messages", "0");
-        let producer: ThreadedProducer<_> = config.create_with_context(MustDeliver).expect("make a producer");
-        for Message { key, value, timestamp, partition, .. } in messages {
-            let (key, payload) = (key.as_ref(), value.as_ref());
-            let record = BaseRecord { key, payload, timestamp, partition, ..BaseRecord::to(topic) };
-            producer.send(record).map_err(|(error, _)| error).expect("queue a message");
-        }
-        producer.flush(PATIENCE).expect("deliver messages");
+        config.set("transactional.id", format!("harness-{topic}"));
+        let producer = producer(config);
+        producer.init_transactions(PATIENCE).and_then(|()| producer.begin_transaction()).expect("begin a transaction");
+        send_all(&producer, topic, messages);
+        let outcome = if commit { producer.commit_transaction(PATIENCE) } else { producer.abort_transaction(PATIENCE) };
+        outcome.expect("end a transaction");
+    }
+
+    /// Each partition's end, past any open transaction.
+    pub fn end_offsets(&self, topic: &str) -> Vec<i64> {
+        self.ends(topic, "read_uncommitted")
+    }
+
+    /// Each partition's end, or the start of its first open transaction.
+    pub fn stable_offsets(&self, topic: &str) -> Vec<i64> {
+        self.ends(topic, "read_committed")
+    }
+
+    fn ends(&self, topic: &str, isolation: &str) -> Vec<i64> {
+        let consumer: BaseConsumer =
+            self.client_config().set("isolation.level", isolation).create().expect("make a consumer");
+        let partitions = partitions_at(&consumer, topic, Offset::End);
+        let end = |partition| consumer.fetch_watermarks(topic, partition, PATIENCE).expect("read a partition's end").1;
+        partitions.elements().iter().map(|element| end(element.partition())).collect()
     }
 
     /// What a `read_committed` reader sees now, by partition and offset.
@@ -172,6 +198,20 @@ impl Broker {
         config.set("auto.offset.reset", "earliest").set("enable.partition.eof", "true").set("fetch.wait.max.ms", "10");
         config.create().expect("make a consumer")
     }
+}
+
+fn producer(mut config: ClientConfig) -> ThreadedProducer<MustDeliver> {
+    config.set("partitioner", "murmur2_random").set("enable.idempotence", "true").set("retry.backoff.ms", "5");
+    config.set("queue.buffering.max.messages", "0").create_with_context(MustDeliver).expect("make a producer")
+}
+
+fn send_all(producer: &ThreadedProducer<MustDeliver>, topic: &str, messages: impl IntoIterator<Item = Message>) {
+    for Message { key, value, timestamp, partition, .. } in messages {
+        let (key, payload) = (key.as_ref(), value.as_ref());
+        let record = BaseRecord { key, payload, timestamp, partition, ..BaseRecord::to(topic) };
+        producer.send(record).map_err(|(error, _)| error).expect("queue a message");
+    }
+    producer.flush(PATIENCE).expect("deliver messages");
 }
 
 fn partitions_at(consumer: &BaseConsumer, topic: &str, offset: Offset) -> TopicPartitionList {

@@ -121,6 +121,12 @@ impl Worker {
         });
     }
 
+    /// The id of its process.
+    #[track_caller]
+    pub fn pid(&mut self) -> u32 {
+        self.process().id()
+    }
+
     /// Panics if it has ended.
     #[track_caller]
     pub fn assert_running(&mut self) {

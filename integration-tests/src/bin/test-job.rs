@@ -1,0 +1,122 @@
+//! The jobs that `tests/jobs` runs as whole processes. The `[test]` settings choose one and its topics.
+
+use std::time::Duration;
+
+use tidegate::prelude::*;
+use tidegate::settings::Size;
+use tidegate_connectors::kafka::Kafka;
+
+#[derive(Default, serde::Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct Settings {
+    inputs: String,
+    output: String,
+    alarms: bool,
+    padding: Size,
+    mended: bool,
+}
+
+/// Answers each record with its key's count so far, its own text, and the id of the process that counted it.
+///
+/// The texts `fail` and `panic` do so, after changing state and emitting, until the job is mended.
+struct Count {
+    /// Makes each key's state this much larger.
+    padding: usize,
+    mended: bool,
+}
+
+impl Process for Count {
+    type Key = String;
+    type In = String;
+    type Out = String;
+    type State = (ValueState<u64>, ValueState<Vec<u8>>);
+
+    fn state(&self) -> Self::State {
+        (ValueState::new("count", Json), ValueState::new("padding", Bytes))
+    }
+
+    fn on_record(
+        &self,
+        text: String,
+        (count, padding): &mut Self::State,
+        ctx: &mut Context<'_, String, String>,
+    ) -> Result<(), BoxError> {
+        let count = count.or_default(ctx)?;
+        *count += 1;
+        ctx.emit(format!("{count} {text}@{}", std::process::id()));
+        if self.padding > 0 {
+            let mut noise = vec![0; self.padding];
+            fastrand::fill(&mut noise);
+            padding.set(ctx, noise)?;
+        }
+        match text.as_str() {
+            "fail" if !self.mended => Err("the ledger does not balance".into()),
+            "panic" if !self.mended => panic!("the ledger is on fire"),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Obeys `set` (10 s on in event time), `wall` (2 s on the wall clock), `cancel` and `ask`.
+struct Alarms;
+
+impl Process for Alarms {
+    type Key = String;
+    type In = String;
+    type Out = String;
+    type State = ValueState<String>;
+
+    fn state(&self) -> Self::State {
+        ValueState::new("order", Text)
+    }
+
+    fn on_record(
+        &self,
+        text: String,
+        order: &mut Self::State,
+        ctx: &mut Context<'_, String, String>,
+    ) -> Result<(), BoxError> {
+        match text.as_str() {
+            "set" => ctx.set_timer("alarm", ctx.timestamp() + Duration::from_secs(10))?,
+            "wall" => ctx.set_wall_timer("alarm", Duration::from_secs(2))?,
+            "cancel" => {
+                order.take(ctx)?;
+                return Ok(ctx.cancel_timer("alarm")?);
+            }
+            _ => {
+                let answer = format!("holds {}", order.get(ctx)?.map_or("nothing", String::as_str));
+                ctx.emit(answer);
+                return Ok(());
+            }
+        }
+        Ok(order.set(ctx, text)?)
+    }
+
+    fn on_timer(
+        &self,
+        _: &str,
+        order: &mut Self::State,
+        ctx: &mut Context<'_, String, String>,
+    ) -> Result<(), BoxError> {
+        let order = order.take(ctx)?.unwrap_or_default();
+        ctx.emit(format!("rang {order}"));
+        Ok(())
+    }
+}
+
+fn main() -> Result<()> {
+    let job = Job::new(Config::from_env()?);
+    let settings: Settings = job.config().section("test")?;
+    let kafka = Kafka::new(job.config())?;
+
+    let sources = settings.inputs.split(',').zip(["read", "read-more"]);
+    let sources = sources.map(|(topic, name)| job.keyed_source::<String, _>(name, kafka.source(topic, Text)));
+    let input = sources.reduce(KeyedStream::merge).expect("`split` gives at least one");
+    let output = if settings.alarms {
+        input.process("alarms", Alarms)
+    } else {
+        input.process("count", Count { padding: settings.padding.0, mended: settings.mended })
+    };
+    output.sink("write", kafka.sink(&settings.output, Text));
+    job.run()
+}
