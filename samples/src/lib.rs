@@ -1,6 +1,8 @@
 //! Sample services. Each module is a job's logic with its tests; `src/bin/` connects it to Kafka.
 
+pub mod dedup;
 pub mod join;
+pub mod profiles;
 
 use std::path::PathBuf;
 

@@ -110,16 +110,19 @@ fn misspelt_setting_ignored() {
         ("checkpoints.interval", "100", ["checkpoints.interval", "unit"]),
         ("sources.reed.start", "latest", ["sources.reed", "`read`?"]),
         ("state.dirr", "elsewhere", ["state.dirr", "`dir`?"]),
-        ("kafka.enable.auto.commit", "true", ["enable.auto.commit", "Remedy"]),
-        ("kafka.isolation.level", "read_uncommitted", ["isolation.level", "Remedy"]),
-        ("kafka.lingr.ms", "5", ["lingr.ms", "Remedy"]),
+        ("kafka.consumer.enable.auto.commit", "true", ["enable.auto.commit", "Remedy"]),
+        ("kafka.properties.isolation.level", "read_uncommitted", ["isolation.level", "Remedy"]),
+        ("kafka.producer.lingr.ms", "5", ["lingr.ms", "Remedy"]),
     ] {
         assert_stops(worker.set(key, value).start(), &words);
         worker.unset(key);
     }
     assert_eq!(job.read_output(), []);
 
-    job.assert_exact(worker.set("kafka.sasl.password", "hunter2").start());
+    job.assert_exact(worker.set("kafka.properties.sasl.password", "hunter2").start());
     let log = worker.log();
-    assert!(log.contains("kafka.sasl.password") && !log.contains("hunter2"), "settings are shown, secrets hidden");
+    assert!(
+        log.contains("kafka.properties.sasl.password") && !log.contains("hunter2"),
+        "settings are shown, secrets hidden"
+    );
 }

@@ -3,6 +3,9 @@
 //! Impressions and clicks are keyed by request, and either may be read first. So the job only collects what it hears of
 //! a request, and draws its conclusion when event time says that nothing more can come.
 
+#[cfg(test)]
+mod tests;
+
 use std::time::Duration;
 
 use tidegate::prelude::*;
