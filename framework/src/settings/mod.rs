@@ -16,3 +16,7 @@ pub use config::Config;
 pub(crate) use sections::Settings;
 pub use start::Start;
 pub use units::{Size, Span};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/settings.md")]
+struct Manual;
