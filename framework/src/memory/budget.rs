@@ -32,6 +32,8 @@ struct Split {
     uncommitted: usize,
     client: usize,
     memtable: usize,
+    row_cache_floor: usize,
+    table_floor: usize,
     buffers_floor: usize,
     /// What is left for the manager to give out.
     movable: usize,
@@ -48,7 +50,16 @@ impl Split {
         let queues = input + uncommitted + client;
         let floors = tasks.saturating_mul(buffers_floor + BACKEND_PER_TASK).saturating_add(states * TABLE_FLOOR);
         let movable = total.checked_sub(PROCESS + queues + 2 * memtable)?.checked_sub(floors)?;
-        Some(Self { input, uncommitted, client, memtable, buffers_floor, movable })
+        Some(Self {
+            input,
+            uncommitted,
+            client,
+            memtable,
+            row_cache_floor: 0,
+            table_floor: TABLE_FLOOR,
+            buffers_floor,
+            movable,
+        })
     }
 }
 
@@ -78,6 +89,15 @@ impl Budget {
         Ok(Arc::new(Self { total, split, manager, system: Mutex::default() }))
     }
 
+    /// A budget in which each table and each task's write buffers have a fixed size, however small.
+    #[cfg(test)]
+    pub fn fixed(table_floor: usize, buffers_floor: usize) -> Arc<Self> {
+        let total = 1024 * MIB;
+        let split = Split { row_cache_floor: 64 * KIB, table_floor, buffers_floor, ..Split::of(total, 1, 1).unwrap() };
+        let manager = Arc::new(Mutex::new(CacheManager::new(0, 0)));
+        Arc::new(Self { total, split, manager, system: Mutex::default() })
+    }
+
     /// Bytes for input that is fetched and not yet processed.
     pub fn input(&self) -> usize {
         self.split.input
@@ -100,7 +120,7 @@ impl Budget {
 
     /// Registers a working table.
     pub fn table_share(&self) -> Share {
-        Share::new(&self.manager, TABLE_FLOOR)
+        Share::new(&self.manager, self.split.table_floor)
     }
 
     /// Registers a task's write buffers.
@@ -108,9 +128,9 @@ impl Budget {
         Share::new(&self.manager, self.split.buffers_floor)
     }
 
-    /// Registers a cache that can do without memory.
-    pub fn optional_share(&self) -> Share {
-        Share::new(&self.manager, 0)
+    /// Registers a task's cache of clean rows.
+    pub fn row_cache_share(&self) -> Share {
+        Share::new(&self.manager, self.split.row_cache_floor)
     }
 
     /// Fits the caches to the process's real memory, and moves blocks to those that gain most. Call it every 100 ms.

@@ -1,5 +1,6 @@
 //! Runs state handles with no job around them.
 
+use std::path::Path;
 use std::sync::{Arc, mpsc};
 
 use tempfile::TempDir;
@@ -7,6 +8,8 @@ use tempfile::TempDir;
 use super::{CacheStats, Managed, Scope, StateSettings, States, Storage, Store, Times};
 use crate::memory::{Budget, MIB};
 use crate::{Error, Result};
+
+const SNAPSHOT: &str = "snapshot";
 
 /// State handles on a store of their own, driven by hand as a task would drive them: for examples, for benchmarks, and
 /// for trying a backend or an eviction policy.
@@ -33,21 +36,22 @@ pub struct Sandbox<S> {
     pub(super) disk: Disk,
 }
 
+fn temporary_dir(parent: &Path) -> Result<TempDir> {
+    let dir = std::fs::create_dir_all(parent).and_then(|()| tempfile::tempdir_in(parent));
+    dir.map_err(|cause| Error::storage(format_args!("write to {}", parent.display()), cause))
+}
+
 /// What outlives a restart.
 pub(super) struct Disk {
     storage: Storage,
     dir: TempDir,
-    /// How many snapshots were taken. A restart begins from the last, unless this is 0.
-    pub snapshots: usize,
+    /// What a restart begins from.
+    pub snapshot: Option<TempDir>,
 }
 
 impl Disk {
-    fn snapshot_dir(&self) -> std::path::PathBuf {
-        self.dir.path().join(format!("snapshot-{}", self.snapshots))
-    }
-
     fn open<S: States>(self, mut states: S, journal: &[Vec<u8>], times: Times) -> Result<Sandbox<S>> {
-        let snapshot = (self.snapshots > 0).then(|| self.snapshot_dir());
+        let snapshot = self.snapshot.as_ref().map(|parent| parent.path().join(SNAPSHOT));
         let mut rebuild = self.storage.rebuild(&self.dir.path().join("live"), snapshot.as_deref())?;
         journal.iter().try_for_each(|chunk| rebuild.apply(chunk))?;
         let (mut store, mut ids) = (rebuild.finish()?, 0..);
@@ -77,9 +81,12 @@ impl<S: States> Sandbox<S> {
     }
 
     pub(super) fn with_budget(states: S, settings: &StateSettings, budget: Arc<Budget>, inline: bool) -> Result<Self> {
-        let dir = std::fs::create_dir_all(&settings.dir).and_then(|()| tempfile::tempdir_in(&settings.dir));
-        let dir = dir.map_err(|cause| Error::storage(format_args!("write to {}", settings.dir.display()), cause))?;
-        Disk { storage: Storage::new(settings, budget, inline)?, dir, snapshots: 0 }.open(states, &[], Times::default())
+        let dir = temporary_dir(&settings.dir)?;
+        Disk { storage: Storage::new(settings, budget, inline)?, dir, snapshot: None }.open(
+            states,
+            &[],
+            Times::default(),
+        )
     }
 
     pub(super) fn each(&mut self, mut f: impl FnMut(&mut dyn Managed, &mut Store) -> Result<()>) -> Result<()> {
@@ -118,10 +125,12 @@ impl<S: States> Sandbox<S> {
     pub fn snapshot(&mut self) -> Result<()> {
         self.each(|state, store| state.keep(store))?;
         self.checkpoint()?;
-        self.disk.snapshots += 1;
+        let parent = temporary_dir(self.disk.dir.path())?;
         let (sender, result) = mpsc::channel();
-        self.store.snapshot(self.disk.snapshot_dir(), Box::new(move |written| drop(sender.send(written))));
-        result.recv().map_err(|cause| Error::storage("write a snapshot", cause))?
+        self.store.snapshot(parent.path().join(SNAPSHOT), Box::new(move |written| drop(sender.send(written))));
+        result.recv().map_err(|cause| Error::storage("write a snapshot", cause))??;
+        self.disk.snapshot = Some(parent);
+        Ok(())
     }
 
     /// Crashes, and starts again from the last snapshot and the journal since. Handles are matched by their order.

@@ -50,13 +50,17 @@ impl Moment {
     #[inline]
     pub fn of(ttl: Option<Ttl>, times: Times) -> Self {
         let Some(ttl) = ttl else { return Self { now: Timestamp::MIN, expiry: NEVER, reads_refresh: false } };
+        // When input ends the watermark leaps to the end of time. The last timers see state as of their own time.
+        let event = if times.event == Timestamp::MAX { times.record.previous().previous() } else { times.event };
         // A late record's write lives from the watermark on, or it could be gone before the callback has returned.
-        let (now, start) =
-            if ttl.by_wall_clock { (times.wall, times.wall) } else { (times.event, times.event.max(times.record)) };
-        // The watermark at the end of input expires nothing, so that the last timers still find their state.
-        let now = if now == Timestamp::MAX { Timestamp::MIN } else { now };
+        let (now, start) = if ttl.by_wall_clock { (times.wall, times.wall) } else { (event, event.max(times.record)) };
         let expiry = Timestamp::from_millis(start.as_millis().saturating_add(ttl.millis)).min(NEVER.previous());
         Self { now, expiry, reads_refresh: ttl.refreshed_on_read }
+    }
+
+    /// The moment for work that no record has caused.
+    pub fn between_records(ttl: Option<Ttl>, times: Times) -> Self {
+        Self::of(ttl, Times { record: Timestamp::MIN, ..times })
     }
 
     #[inline]

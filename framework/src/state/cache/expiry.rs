@@ -40,7 +40,7 @@ impl Cleaner {
 impl<K: Kind> Cache<K> {
     pub(super) fn clean(&mut self, store: &mut Store, times: Times) -> Result<()> {
         let Some(ttl) = self.options.ttl else { return Ok(()) };
-        let moment = Moment::of(Some(ttl), Times { record: times.event, ..times });
+        let moment = Moment::between_records(Some(ttl), times);
         if moment.now == Timestamp::MIN {
             return Ok(());
         }

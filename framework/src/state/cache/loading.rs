@@ -46,6 +46,7 @@ impl<K: Kind> Cache<K> {
 
     /// Adds an entry that took `work` to get.
     pub(in crate::state) fn admit(&mut self, hash: ShortHash, key: &[u8], cell: K::Cell, work: usize) -> EntryId {
+        self.stats.backend_reads += u64::from(work >= Share::BACKEND_WORK);
         let returning = !self.complete && self.margin.note_load(hash, work);
         self.table.insert(hash, key, cell, returning)
     }

@@ -68,7 +68,7 @@ impl<K: Kind> Managed for Cache<K> {
         let shadows = |key: &[u8], suffix: &[u8]| {
             self.table.find(self.table.hash(key), key).is_some_and(|id| K::shadows(self.cell(id), suffix))
         };
-        let moment = Moment::of(self.options.ttl, times);
+        let moment = Moment::between_records(self.options.ttl, times);
         if K::with_owner(row_key, shadows) == Some(true) {
             Swept::Shadowed
         } else if self.options.ttl.is_some() && Header::read(&mut value).is_some_and(|row| !moment.sees(row.expiry)) {

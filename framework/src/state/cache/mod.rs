@@ -33,6 +33,8 @@ pub struct CacheStats {
     pub accesses: u64,
     /// Entries that had to be looked for in the store.
     pub loads: u64,
+    /// Those of them that had to be read from the backend.
+    pub backend_reads: u64,
     /// Entries that had to make room.
     pub evictions: u64,
     /// Entries in the table now.

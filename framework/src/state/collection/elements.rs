@@ -113,14 +113,14 @@ impl<K: OrderedKey, V> Elements<K, V> {
     }
 
     #[inline]
-    fn note_removal(&mut self, key: &K, before: Marks, rows: &mut Rows) {
-        let mut marks = before;
+    fn note_removal(&mut self, key: &K, mut marks: Marks, rows: &mut Rows) {
         rows.deleted(&mut marks);
         if marks == Marks::default() {
             rows.items -= 1;
             return;
         }
-        note_change(&mut self.extra, key, before);
+        // Listed whatever its marks were: `drain` may have had the lists made afresh without it.
+        note_change(&mut self.extra, key, Marks::default());
         self.extra.get_or_insert_default().removed.insert(key.clone(), marks);
         self.list_changes_if_large();
     }

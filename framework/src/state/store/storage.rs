@@ -98,7 +98,7 @@ impl Rebuild {
         Ok(Store {
             journal: Journal::default(),
             dirty: DirtyRows::new(Writer::new(flusher, Arc::clone(&backend)), self.share),
-            row_cache: settings.row_cache.then(|| RowCache::new(budget.optional_share())),
+            row_cache: settings.row_cache.then(|| RowCache::new(budget.row_cache_share())),
             backend,
             budget,
             writes: 0,
