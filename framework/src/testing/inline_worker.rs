@@ -19,28 +19,37 @@ pub(crate) struct InlineWorker {
 
 struct Inline {
     deployment: Arc<Deployment>,
+    /// Tasks that have been started, and whether each is to be careful.
+    unrestored: BTreeMap<TaskId, bool>,
     tasks: BTreeMap<TaskId, Task>,
     reports: VecDeque<(TaskId, Report)>,
 }
 
 /// Passes time on a manual clock. Nothing else runs meanwhile, so a long wait would never end.
 pub(crate) fn pause_on(clock: &Clock) -> impl FnMut(Duration) -> Result<()> {
-    let deadline = clock.uptime() + Duration::from_secs(60);
+    let deadline = clock.uptime() + Duration::from_secs(1);
     move |time| {
         clock.advance(Duration::ZERO, time);
-        if clock.uptime() < deadline { Ok(()) } else { Err(Error::new(ErrorKind::Internal, "the log does not answer")) }
+        if clock.uptime() < deadline {
+            Ok(())
+        } else {
+            Err(Error::new(ErrorKind::Unavailable, "the log does not answer"))
+        }
     }
 }
 
 impl InlineWorker {
     pub fn start(deployment: Arc<Deployment>) -> Result<Self> {
-        let host = Inline { deployment: deployment.clone(), tasks: BTreeMap::new(), reports: VecDeque::new() };
+        let (unrestored, tasks, reports) = Default::default();
+        let host = Inline { deployment: deployment.clone(), unrestored, tasks, reports };
         Ok(Self { coordinator: Coordinator::new(deployment.clone(), join(&deployment)?, host), deployment })
     }
 
     /// Takes up the worker's slots, and commits where new tasks start.
     pub fn begin(&mut self) -> Result<()> {
         self.coordinate(ROUND)?;
+        let host = &mut self.coordinator.host;
+        std::mem::take(&mut host.unrestored).into_iter().for_each(|(id, careful)| host.restore(id, careful));
         self.work_tasks(|| false)?;
         self.coordinate(ROUND).map(drop)
     }
@@ -49,6 +58,9 @@ impl InlineWorker {
     pub fn work_tasks(&mut self, mut picks: impl FnMut() -> bool) -> Result<bool> {
         let mut is_busy = false;
         let host = &mut self.coordinator.host;
+        for (id, careful) in host.unrestored.extract_if(.., |_, _| picks()).collect::<Vec<_>>() {
+            host.restore(id, careful);
+        }
         for id in host.tasks.keys().copied().filter(|_| picks()).collect::<Vec<_>>() {
             host.with(id, |task| is_busy |= task.work().is_zero());
         }
@@ -104,6 +116,17 @@ impl InlineWorker {
 }
 
 impl Inline {
+    /// A restore that must wait for the coordinator, or for another worker, is tried again later.
+    fn restore(&mut self, id: TaskId, careful: bool) {
+        let restored = restore(&self.deployment, id, &mut pause_on(&self.deployment.home.clock));
+        match restored.and_then(|it| Task::new(self.deployment.clone(), id, it, careful, Waker::noop().clone())) {
+            Ok(task) => drop(self.tasks.insert(id, task)),
+            Err(error) if error.kind() == ErrorKind::Unavailable => self.start(id, careful),
+            Err(error) => self.reports.extend([(id, Report::Failed(error)), (id, Report::Stopped { careful })]),
+        }
+        self.with(id, |_| {});
+    }
+
     fn with(&mut self, id: TaskId, act: impl FnOnce(&mut Task)) {
         let Some(task) = self.tasks.get_mut(&id) else { return };
         act(task);
@@ -118,17 +141,13 @@ impl Inline {
 
 impl Host for Inline {
     fn start(&mut self, id: TaskId, careful: bool) {
-        let restored = restore(&self.deployment, id, &mut pause_on(&self.deployment.home.clock));
-        match restored.and_then(|it| Task::new(self.deployment.clone(), id, it, careful, Waker::noop().clone())) {
-            Ok(task) => {
-                self.tasks.insert(id, task);
-                self.with(id, |_| {});
-            }
-            Err(error) => self.reports.extend([(id, Report::Failed(error)), (id, Report::Stopped { careful })]),
-        }
+        self.unrestored.insert(id, careful);
     }
 
     fn tell(&mut self, id: TaskId, command: Command) {
+        if let Some(careful) = self.unrestored.remove(&id) {
+            self.reports.push_back((id, Report::Stopped { careful }));
+        }
         self.with(id, |task| task.obey(command));
     }
 
