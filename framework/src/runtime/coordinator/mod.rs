@@ -238,7 +238,7 @@ impl<H: Host> Coordinator<H> {
     fn settle_doubt(&mut self) -> Result<()> {
         let (Some(session), Some(doubted)) = (&mut self.session, &self.in_doubt) else { return Ok(()) };
         let tasks: BTreeSet<_> = doubted.iter().map(|(checkpoint, _)| checkpoint.task).collect();
-        let read_back = |task| Ok((task, read_pointer(&self.deployment, task)?.map(|it| it.id).unwrap_or_default()));
+        let read_back = |task| Ok((task, read_pointer(&self.deployment, task)?.map(|it| it.id)));
         let pointers = match session.reset().and_then(|()| tasks.into_iter().map(read_back).collect::<Result<Vec<_>>>())
         {
             Err(error) if error.kind() == ErrorKind::Unavailable => {
@@ -253,12 +253,13 @@ impl<H: Host> Coordinator<H> {
         for (task, pointer) in pointers {
             let (own, ends): (Vec<_>, Vec<_>) = doubted.extract_if(.., |(it, _)| it.task == task).unzip();
             if let Some(ends) = ends.into_iter().collect::<Option<Vec<_>>>()
-                && own.last().is_some_and(|last| last.id == pointer)
+                && own.last().is_some_and(|last| Some(last.id) == pointer)
             {
                 own.iter().zip(ends).try_for_each(|(checkpoint, end)| self.announce(checkpoint, end))?;
-            } else if own[0].parent == pointer {
+            } else if Some(own[0].parent) == pointer {
                 self.queue.splice(..0, own);
             } else {
+                // A missing pointer may have expired, so only the journal can tell.
                 self.handle(Event::Abandoned(task))?;
             }
         }
