@@ -1,6 +1,7 @@
 //! A cluster as a [`Log`].
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 use std::time::{Duration, Instant};
@@ -11,6 +12,7 @@ use tidegate::{Error, ErrorKind, Result, Timestamp};
 
 use super::feed::{Gear, KafkaFeed};
 use super::native::{Admin, Code, Consumer, Failure, Isolation, Mark, Producer, Reply};
+use super::padding::is_padding;
 use super::session::KafkaSession;
 use super::settings::Settings;
 
@@ -23,11 +25,22 @@ pub(super) struct Cluster {
     pub settings: Arc<Settings>,
     admin: Arc<OnceLock<Result<Admin>>>,
     appender: Arc<Mutex<Option<Producer>>>,
+    own_topics: Arc<Mutex<BTreeSet<String>>>,
 }
 
 impl Cluster {
     pub fn new(settings: Settings) -> Self {
-        Self { settings: Arc::new(settings), admin: Arc::default(), appender: Arc::default() }
+        Self {
+            settings: Arc::new(settings),
+            admin: Arc::default(),
+            appender: Arc::default(),
+            own_topics: Arc::default(),
+        }
+    }
+
+    /// Whether only the job reads the topic.
+    pub fn is_own(&self, topic: &str) -> bool {
+        self.own_topics.lock().contains(topic)
     }
 
     pub fn admin(&self) -> Result<&Admin> {
@@ -65,30 +78,41 @@ impl Cluster {
         self.at("look up an offset of", topic, partition, self.admin()?.offset(topic, partition, mark, isolation))
     }
 
-    fn edge(&self, topic: &str, partition: u32, mark: Mark, isolation: Isolation) -> Result<u64> {
+    pub fn edge(&self, topic: &str, partition: u32, mark: Mark, isolation: Isolation) -> Result<u64> {
         let unknown = || Error::new(ErrorKind::Unavailable, format_args!("topic `{topic}` has no offsets yet"));
         self.offset(topic, partition, mark, isolation)?.ok_or_else(unknown)
     }
 
-    fn keys_between(&self, topic: &str, partition: u32, start: u64, end: u64) -> Reply<BTreeSet<Vec<u8>>> {
-        let consumer = Consumer::new(&self.settings.for_fetching(Gear::TOP, Isolation::Uncommitted), topic)?;
-        let mut fetcher = consumer.fetch(partition, start, Waker::noop().clone())?;
-        let (mut keys, mut messages, deadline) = (BTreeSet::new(), Messages::default(), Instant::now() + PATIENCE);
-        while let Some(left) = deadline.checked_duration_since(Instant::now()) {
-            messages.clear();
-            let Some(fetched) = fetcher.drain(&mut messages, left) else { continue };
-            let wanted = messages.iter().take_while(|message| message.offset < end);
-            keys.extend(wanted.filter_map(|message| message.key).map(<[u8]>::to_vec));
-            if fetched.next >= end || fetched.at_end {
-                return Ok(keys);
+    /// Shows `visit` the messages at some offsets, as far as the partition reaches.
+    pub fn scan(
+        &self,
+        topic: &str,
+        partition: u32,
+        offsets: Range<u64>,
+        isolation: Isolation,
+        mut visit: impl FnMut(Message<'_>),
+    ) -> Result<()> {
+        let consumer = Consumer::new(&self.settings.for_fetching(Gear::TOP, isolation), topic);
+        let scanned = consumer.and_then(|consumer| {
+            let mut fetcher = consumer.fetch(partition, offsets.start, Waker::noop().clone())?;
+            let (mut messages, deadline) = (Messages::default(), Instant::now() + PATIENCE);
+            while let Some(left) = deadline.checked_duration_since(Instant::now()) {
+                messages.clear();
+                let Some(fetched) = fetcher.drain(&mut messages, left) else { continue };
+                let wanted = |message: &Message<'_>| offsets.contains(&message.offset) && !is_padding(message);
+                messages.iter().filter(wanted).for_each(&mut visit);
+                if fetched.next >= offsets.end || fetched.at_end {
+                    return Ok(());
+                }
+                // A trim may have passed the start, in which case the caller's next try begins later.
+                if let Some(failure) = fetched.failure {
+                    let code = if failure.code == Code::AutoOffsetReset { Code::Retry } else { failure.code };
+                    return Err(Failure { code, ..failure });
+                }
             }
-            // A trim may have passed `start`, in which case the next try begins later.
-            if let Some(failure) = fetched.failure {
-                let code = if failure.code == Code::AutoOffsetReset { Code::Retry } else { failure.code };
-                return Err(Failure { code, ..failure });
-            }
-        }
-        Err(Failure::new(Code::OperationTimedOut, "the broker did not answer in time"))
+            Err(Failure::new(Code::OperationTimedOut, "the broker did not answer in time"))
+        });
+        self.at("read", topic, partition, scanned)
     }
 }
 
@@ -98,6 +122,7 @@ impl Log for Cluster {
     }
 
     fn ensure(&self, topic: &str, partitions: u32, retention: Retention) -> Result<TopicInfo> {
+        self.own_topics.lock().insert(topic.to_owned());
         self.ensure_topic(topic, partitions, retention)
     }
 
@@ -127,7 +152,7 @@ impl Log for Cluster {
             let offsets =
                 producer.write(&[Write { topic, partition, messages: &messages, packed: false }], PATIENCE)?;
             *self.appender.lock() = Some(producer);
-            Ok(offsets[0])
+            Ok(offsets.firsts[0])
         });
         self.at("write to", topic, partition, written)
     }
@@ -138,10 +163,12 @@ impl Log for Cluster {
 
     fn unstable_keys(&self, topic: &str, partition: u32, end: u64) -> Result<Vec<Vec<u8>>> {
         let start = self.bounds(topic, partition)?.stable_end;
-        if start >= end {
-            return Ok(Vec::new());
+        let mut keys = BTreeSet::new();
+        if start < end {
+            let note = |message: Message<'_>| keys.extend(message.key.map(<[u8]>::to_vec));
+            self.scan(topic, partition, start..end, Isolation::Uncommitted, note)?;
         }
-        Ok(self.at("read", topic, partition, self.keys_between(topic, partition, start, end))?.into_iter().collect())
+        Ok(keys.into_iter().collect())
     }
 
     fn fence(&self, writer: &str) -> Result<()> {

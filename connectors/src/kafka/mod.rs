@@ -5,6 +5,7 @@ mod cluster;
 mod failure;
 mod feed;
 mod native;
+mod padding;
 mod session;
 mod settings;
 mod topics;

@@ -110,3 +110,38 @@ fn counting_stays_exact_through_a_frozen_and_a_killed_broker() {
     let read = tail.read_to(subject.await_markers(0).end).unwrap();
     assert_eq!(values(&read), (1..=30).map(|number| number.to_string()).collect::<Vec<_>>());
 }
+
+/// A broker writes a commit's markers within a millisecond or so of answering, so the kill usually comes first, and
+/// Kafka 4.4 then drops them. The outcome must be the same either way.
+#[test]
+fn a_commit_survives_a_crash_before_its_markers() {
+    const OUTPUTS: u32 = 200;
+    let broker = Broker::start();
+    let subject = Subject::new(connect(broker.address()), "markers");
+    let (own, output) = (subject.name, "markers-output");
+    broker.create_topic(output, OUTPUTS as i32);
+    let mut worker = subject.sole_worker("a");
+    let messages = texts(&["a", "b"]);
+    let places = (0..OUTPUTS).map(|partition| (output, partition)).chain([(own, 1)]);
+    let writes: Vec<_> =
+        places.map(|(topic, partition)| Write { topic, partition, messages: &messages, packed: false }).collect();
+    assert!(matches!(worker.session.write(&writes).unwrap(), Outcome::Done(_)));
+    assert_eq!(worker.commit(0, 1).unwrap(), Outcome::Done(()));
+    broker.kill();
+    assert_eq!(worker.next_change(), Assignment::Lost);
+    broker.restart();
+
+    // As a worker that restores does, it only polls.
+    eventually("the transaction is complete", || {
+        worker.poll();
+        let is_decided = |write: &Write<'_>| {
+            subject.log.bounds(write.topic, write.partition).is_ok_and(|bounds| bounds.stable_end == bounds.end)
+        };
+        subject.log.committed(own, own, 0).is_ok() && writes.iter().all(is_decided)
+    });
+    assert_eq!(subject.committed(0).unwrap().offset, 1);
+    assert_eq!(subject.read_all(1), ["a", "b"]);
+    let output = broker.read_committed(output);
+    assert!(output.iter().map(|message| message.text().1).eq(["a", "b"].repeat(OUTPUTS as usize)));
+    println!("{} messages were written again", output.iter().filter(|message| message.offset > 1).count());
+}

@@ -12,6 +12,7 @@ use super::Consumers;
 use super::gear::Gearbox;
 use crate::kafka::clients::MESSAGE_OVERHEAD;
 use crate::kafka::native::{Code, Failure, Fetched, Fetcher};
+use crate::kafka::padding::is_padding;
 
 pub(super) struct KafkaReader {
     consumers: Arc<Consumers>,
@@ -98,7 +99,9 @@ impl Reader for KafkaReader {
                 }
                 break;
             };
-            into.push(message);
+            if !is_padding(&message) {
+                into.push(message);
+            }
             self.taken += 1;
         }
         Ok(())

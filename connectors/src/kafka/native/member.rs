@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::client::{Client, Conf, Properties, Queue};
 use super::partitions::{PartitionList, elements};
-use super::{Code, Failure, Owned, Reply, check, check_owned, sys, text};
+use super::{Code, Failure, Owned, Reply, c_string, check, check_owned, sys, text};
 
 pub struct Member {
     client: Client,
@@ -24,6 +24,16 @@ pub enum GroupEvent {
 pub struct Identity(Owned<sys::rd_kafka_consumer_group_metadata_t>);
 
 impl Identity {
+    /// Not a member. The group takes its offsets unchecked.
+    pub fn outsider(group: &str) -> Reply<Self> {
+        let group = c_string(group)?;
+        // SAFETY: the name is copied, and the metadata is ours.
+        unsafe {
+            let metadata = sys::rd_kafka_consumer_group_metadata_new(group.as_ptr());
+            Owned::made(metadata, sys::rd_kafka_consumer_group_metadata_destroy).map(Self)
+        }
+    }
+
     /// Empty while it is not a member.
     pub fn member_id(&self) -> String {
         // SAFETY: the metadata is live, and owns the string.

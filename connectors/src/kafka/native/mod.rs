@@ -24,7 +24,7 @@ pub use self::admin::{Admin, Isolation, Mark};
 pub use self::client::{Properties, Rejection, check_property};
 pub use self::fetcher::{Consumer, Fetched, Fetcher};
 pub use self::member::{GroupEvent, Identity, Member};
-pub use self::producer::Producer;
+pub use self::producer::{Producer, Receipt};
 
 /// A failure as librdkafka reports it.
 #[derive(Clone, Debug)]

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::c_void;
+use std::ops::Range;
 use std::ptr::{null, null_mut, without_provenance_mut};
 use std::time::{Duration, Instant};
 
@@ -23,6 +24,20 @@ pub struct Producer {
     lost_a_connection: bool,
 }
 
+/// Where one batch landed.
+pub struct Receipt {
+    pub topic: String,
+    pub partition: u32,
+    pub offsets: Range<u64>,
+}
+
+#[derive(Default)]
+pub struct Written {
+    /// The offset of each write's first message.
+    pub firsts: Vec<u64>,
+    pub receipts: Vec<Receipt>,
+}
+
 impl Producer {
     pub fn new(properties: &Properties) -> Reply<Self> {
         // Values are borrowed. A request that copies them cannot outlive the borrow, however it ends.
@@ -34,10 +49,11 @@ impl Producer {
         Ok(Self { client, events, topics: HashMap::new(), lost_a_connection: false })
     }
 
-    /// Returns, once all is durable, the offset of each write's first message. After a failure, drop the producer.
-    pub fn write(&mut self, writes: &[Write<'_>], timeout: Duration) -> Reply<Vec<u64>> {
+    /// Returns once all is durable. After a failure, drop the producer.
+    pub fn write(&mut self, writes: &[Write<'_>], timeout: Duration) -> Reply<Written> {
         let deadline = Instant::now() + timeout;
-        let mut flight = Flight { producer: self, deadline, unreported: 0, firsts: vec![0; writes.len()] };
+        let written = Written { firsts: vec![0; writes.len()], receipts: Vec::new() };
+        let mut flight = Flight { producer: self, deadline, unreported: 0, written };
         for (index, write) in writes.iter().enumerate() {
             let named = |failure: Failure| Failure { topic: failure.topic.or(Some(write.topic.into())), ..failure };
             flight.send(index, write).map_err(named)?;
@@ -45,7 +61,7 @@ impl Producer {
         while flight.unreported > 0 {
             flight.await_report()?;
         }
-        Ok(std::mem::take(&mut flight.firsts))
+        Ok(std::mem::take(&mut flight.written))
     }
 
     fn topic(&mut self, write: &Write<'_>) -> Reply<*mut sys::rd_kafka_topic_t> {
@@ -117,7 +133,7 @@ struct Flight<'a> {
     producer: &'a mut Producer,
     deadline: Instant,
     unreported: usize,
-    firsts: Vec<u64>,
+    written: Written,
 }
 
 impl Flight<'_> {
@@ -158,16 +174,21 @@ impl Flight<'_> {
         // SAFETY: the event owns its messages, and they hold their topic.
         unsafe {
             self.unreported -= sys::rd_kafka_event_message_count(event.ptr());
+            let mut receipt: Option<Receipt> = None;
             while let Some(message) = sys::rd_kafka_event_message_next(event.ptr()).as_ref() {
+                let topic = || text(sys::rd_kafka_topic_name(message.rkt));
                 if message.err != sys::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR {
-                    let topic = Some(text(sys::rd_kafka_topic_name(message.rkt)));
-                    check(message.err).map_err(|failure| Failure { topic, ..failure })?;
+                    check(message.err).map_err(|failure| Failure { topic: Some(topic()), ..failure })?;
                 }
+                let lost = |_| Failure::new(Code::Retry, "a resent message was confirmed without its offset");
+                let offset = u64::try_from(message.offset).map_err(lost)?;
                 if let Some(index) = message._private.addr().checked_sub(1) {
-                    let lost = |_| Failure::new(Code::Retry, "a resent message was confirmed without its offset");
-                    self.firsts[index] = message.offset.try_into().map_err(lost)?;
+                    self.written.firsts[index] = offset;
                 }
+                let new = || Receipt { topic: topic(), partition: message.partition as u32, offsets: offset..offset };
+                receipt.get_or_insert_with(new).offsets.end = offset + 1;
             }
+            self.written.receipts.extend(receipt);
         }
         Ok(true)
     }

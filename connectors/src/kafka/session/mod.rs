@@ -4,6 +4,7 @@
 //! request of the old transaction may still be on its way, and could decide the next one.
 
 mod slots;
+mod trail;
 
 use std::time::{Duration, Instant};
 
@@ -11,6 +12,7 @@ use tidegate::log::{Assignment, Commit, Membership, Outcome, Session, Write};
 use tidegate::{Error, ErrorKind, Result};
 
 use self::slots::Slots;
+use self::trail::{Commitment, Repair, Trail};
 use super::cluster::Cluster;
 use super::native::{Code, Failure, Producer, Reply};
 
@@ -33,6 +35,10 @@ pub(super) struct KafkaSession {
     slots: Slots,
     writer: Writer,
     batch_bytes: usize,
+    /// The last transaction whose write succeeded, and then any later one.
+    trails: Vec<Trail>,
+    /// After a loss, when to try for a new producer even if nothing is to be written.
+    renew_at: Option<Instant>,
 }
 
 impl KafkaSession {
@@ -41,7 +47,7 @@ impl KafkaSession {
         let slots = in_group(&membership, slots)?;
         let batch_bytes = cluster.settings.batch_bytes();
         let writer = Writer::Ready(cluster.take_over(&membership.writer, membership.memory, batch_bytes)?);
-        Ok(Self { cluster, membership, slots, writer, batch_bytes })
+        Ok(Self { cluster, membership, slots, writer, batch_bytes, trails: Vec::new(), renew_at: None })
     }
 
     /// How long each step may take, so that the whole stays within the broker's timeout.
@@ -61,21 +67,50 @@ impl KafkaSession {
             let cause = format!("`{writer}` is not a member of group `{group}` just now");
             return Err(Error::new(ErrorKind::Unavailable, cause));
         }
-        self.cluster.take_over(writer, *memory, self.batch_bytes)
+        let mut producer = self.cluster.take_over(writer, *memory, self.batch_bytes)?;
+        while let Some(trail) = self.trails.first() {
+            Repair { cluster: &self.cluster, group, producer: &mut producer }.finish(trail)?;
+            self.trails.remove(0);
+        }
+        self.renew_at = None;
+        Ok(producer)
+    }
+
+    /// A worker that has lost its slots writes nothing until it has restored them, and that would wait for ever on a
+    /// transaction that the broker left half done.
+    fn renew_after_loss(&mut self) -> Result<()> {
+        let is_due = self.renew_at.is_some_and(|at| at <= Instant::now());
+        let is_idle = matches!(self.writer, Writer::Ready(_) | Writer::Retired);
+        if !(is_due && is_idle && in_group(&self.membership, self.slots.has_joined())?) {
+            return Ok(());
+        }
+        self.writer = Writer::Retired;
+        match self.new_producer() {
+            Ok(producer) => self.writer = Writer::Ready(producer),
+            Err(error) if error.kind() == ErrorKind::Unavailable => self.renew_at = Some(Instant::now() + PROMPT),
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn trail(&mut self) -> &mut Trail {
+        self.trails.last_mut().expect("a transaction has begun")
     }
 
     fn try_write(&mut self, writes: &[Write<'_>]) -> Result<Outcome<Vec<u64>>> {
-        let mut producer = match self.take_writer() {
-            Writer::Ready(producer) => producer,
-            Writer::Retired | Writer::InTransaction(_) => self.new_producer()?,
+        let reusable = match self.take_writer() {
+            Writer::Ready(mut producer) => (!producer.take_lost_connection()).then_some(producer),
+            Writer::Retired | Writer::InTransaction(_) => None,
             Writer::InDoubt => return Ok(Outcome::Unknown),
         };
-        // A connection that broke between transactions carried nothing of this one.
-        producer.take_lost_connection();
+        let mut producer = reusable.map_or_else(|| self.new_producer(), Ok)?;
+        self.trails.push(Trail::of(writes));
         match producer.begin().and_then(|()| producer.write(writes, self.step_timeout())) {
-            Ok(firsts) => {
+            Ok(written) => {
+                self.trails.drain(..self.trails.len() - 1);
+                self.trail().note_receipts(written.receipts);
                 self.writer = Writer::InTransaction(producer);
-                Ok(Outcome::Done(firsts))
+                Ok(Outcome::Done(written.firsts))
             }
             Err(failure) if self.shrink_batches_for(&failure)? => {
                 self.writer = Writer::Retired;
@@ -143,7 +178,13 @@ fn or_unknown<T>(outcome: Result<Outcome<T>>) -> Result<Outcome<T>> {
 
 impl Session for KafkaSession {
     fn poll(&mut self) -> Result<Option<Assignment>> {
-        in_group(&self.membership, self.slots.poll())
+        let change = in_group(&self.membership, self.slots.poll())?;
+        match change {
+            Some(Assignment::Lost) if !self.trails.is_empty() => self.renew_at = Some(Instant::now()),
+            Some(_) => {}
+            None => self.renew_after_loss()?,
+        }
+        Ok(change)
     }
 
     fn release(&mut self) -> Result<()> {
@@ -162,6 +203,7 @@ impl Session for KafkaSession {
         let Some(identity) = in_group(&self.membership, self.slots.identity_to_commit())? else {
             return Ok(self.abort(producer));
         };
+        self.trail().note_offset(&offsets[0]);
         if let Err(failure) = producer.send_offsets(offsets, &identity, self.step_timeout()) {
             return match failure.code {
                 // The group has changed. If that concerns this worker, its next heartbeat says so.
@@ -172,8 +214,12 @@ impl Session for KafkaSession {
                 _ => self.give_up(producer, failure, "commit offsets"),
             };
         }
+        self.trail().commitment = Commitment::Asked;
         Ok(match self.end(producer, Producer::commit, self.step_timeout()) {
-            Ok(()) => Outcome::Done(()),
+            Ok(()) => {
+                self.trail().commitment = Commitment::Confirmed;
+                Outcome::Done(())
+            }
             Err(failure) => {
                 tracing::debug!(code = ?failure.code, "a commit's outcome is unknown: {}", failure.text);
                 Outcome::Unknown

@@ -134,6 +134,11 @@ impl Slots {
         self.guarded(|this| Ok(this.member.identity()?.member_id()))
     }
 
+    /// Whether a rebalance has completed since the client last forgot its id.
+    pub fn has_joined(&mut self) -> Reply<bool> {
+        Ok(Some(self.member_id()?) == self.joined_as)
+    }
+
     pub fn leave(mut self, deadline: Instant) -> Reply {
         const STEP: Duration = Duration::from_millis(5);
         self.member.check_alive()?;
