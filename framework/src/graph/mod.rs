@@ -41,6 +41,8 @@ pub(crate) struct Node {
     /// The names of its ports after the first.
     pub side_outputs: Vec<&'static str>,
     pub ports: usize,
+    /// Whether it is an end of an exchange that has no part in event time.
+    pub is_timeless: bool,
     pub added_at: &'static Location<'static>,
     pub build: Build,
 }
@@ -69,10 +71,10 @@ pub(crate) enum Role {
     Stateless,
 }
 
-impl Role {
-    /// Whether such a node has a watermark of its own. The others pass on their inputs'.
+impl Node {
+    /// Whether it has a watermark of its own. The others pass on their inputs'.
     pub fn keeps_time(&self) -> bool {
-        !matches!(self, Self::Stateless | Self::Sink { .. })
+        !self.is_timeless && !matches!(self.role, Role::Stateless | Role::Sink { .. })
     }
 }
 
@@ -98,7 +100,8 @@ impl Graph {
             Role::Stateless => format!("{name} at {}:{}", added_at.file(), added_at.line()),
             _ => name.to_owned(),
         };
-        self.nodes.push(Node { name: name.into(), role, inputs, side_outputs: Vec::new(), ports, added_at, build });
+        let (name, side_outputs) = (name.into(), Vec::new());
+        self.nodes.push(Node { name, role, inputs, side_outputs, ports, is_timeless: false, added_at, build });
         self.nodes.len() - 1
     }
 

@@ -54,7 +54,7 @@ impl Plan {
 
     /// The nearest nodes upstream that have a watermark. The least of theirs is this node's.
     pub fn time_inputs(&self, node: NodeId) -> Vec<NodeId> {
-        let nearest = |port: &Port| match self.graph.nodes[port.node].role.keeps_time() {
+        let nearest = |port: &Port| match self.graph.nodes[port.node].keeps_time() {
             true => vec![port.node],
             false => self.time_inputs(port.node),
         };
@@ -66,7 +66,7 @@ impl Plan {
 
     /// Whether any step follows this node's watermark.
     pub fn is_timed(&self, node: NodeId) -> bool {
-        let keepers = self.graph.nodes.iter().enumerate().filter(|(_, other)| other.role.keeps_time());
+        let keepers = self.graph.nodes.iter().enumerate().filter(|(_, other)| other.keeps_time());
         keepers.into_iter().any(|(id, _)| self.time_inputs(id).contains(&node))
     }
 }

@@ -3,10 +3,16 @@
 //! A record enters a task through an [`Intake`] and is pushed from operator to operator by direct calls. An operator
 //! that keeps state or time is also a [`Step`], which the task drives between records.
 
+pub(crate) mod broadcast;
 mod exchange;
 mod fork;
+mod in_order;
+pub mod join;
 mod late;
 mod merge;
+mod numbers;
+mod on_time;
+pub(crate) mod pattern;
 pub(crate) mod process;
 mod sink;
 mod source;
@@ -17,12 +23,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
 pub(crate) use exchange::Exchange;
+pub use in_order::InOrder;
 pub(crate) use late::Late;
+use numbers::Numbers;
+use on_time::OnTime;
 
 use crate::log::{Message, Messages};
 use crate::runtime::{Effects, Place};
 use crate::state::{Managed, Store};
-use crate::{Error, Result, Timestamp};
+use crate::{Error, Origin, Result, Timestamp};
 
 /// What travels with a record.
 #[derive(Clone, Copy)]
@@ -62,6 +71,11 @@ pub(crate) trait Intake {
 
     fn watermark(&self) -> Timestamp;
 
+    /// Whether the task must read no other input yet.
+    fn is_loading(&self) -> bool {
+        false
+    }
+
     /// Moves a source's watermark without a record.
     fn raise_watermark(&mut self, _to: Timestamp) {}
 
@@ -81,6 +95,11 @@ pub(crate) trait Step {
     /// Learns its inputs' watermark and takes the next timer that is due, if any, for [`fire`](Self::fire).
     fn take_due(&mut self, watermark: Timestamp, wall: Timestamp, store: &mut Store) -> Result<bool>;
 
+    /// Whether, with nothing due, it has more to do once later steps have reached its watermark.
+    fn holds_back(&self) -> bool {
+        false
+    }
+
     /// Runs the timer just taken.
     fn fire(&mut self, _effects: &mut Effects) -> Result<()> {
         Ok(())
@@ -89,6 +108,11 @@ pub(crate) trait Step {
     /// That timer as a dead letter: its key, and its name as the value.
     fn due(&self) -> Message<'_> {
         Message::default()
+    }
+
+    /// Where it was read, if what is due is a record that has waited.
+    fn due_origin(&self) -> Option<Origin> {
+        None
     }
 
     /// The watermark that it passes on, asked once nothing is due.
@@ -103,6 +127,9 @@ pub(crate) trait Step {
     fn wants_barrier(&self, _uptime: std::time::Duration) -> bool {
         false
     }
+
+    /// Learns that the task has read all of its inputs to their ends.
+    fn caught_up(&mut self) {}
 
     /// Sends on whatever it has gathered since the last barrier.
     fn seal(&mut self, _effects: &mut Effects) -> Result<()> {

@@ -25,6 +25,19 @@ pub(crate) struct Exchange<T> {
     /// What the records are, if not the user's own.
     contents: String,
     partitions: Option<u32>,
+    route: Route,
+}
+
+/// Which tasks a record goes to.
+#[derive(Clone, Copy, PartialEq)]
+enum Route {
+    ByKey,
+    InTurn,
+    /// Such an exchange has no part in event time. Its only watermark is the last one, which says that the sender has
+    /// read its inputs to their ends once. With `loads_first`, receivers read nothing else until all senders have.
+    ToAll {
+        loads_first: bool,
+    },
 }
 
 impl<T> Exchange<T> {
@@ -35,7 +48,14 @@ impl<T> Exchange<T> {
 
     /// The same exchange for other records. `contents` must differ wherever their bytes would mean something else.
     pub fn carrying<U>(self, contents: String, codec: impl Codec<U>) -> Exchange<U> {
-        Exchange { name: self.name, codec: Arc::new(codec), keys: self.keys, contents, partitions: self.partitions }
+        Exchange {
+            name: self.name,
+            codec: Arc::new(codec),
+            keys: self.keys,
+            contents,
+            partitions: self.partitions,
+            route: self.route,
+        }
     }
 }
 
@@ -62,7 +82,7 @@ impl<T: 'static, K> Stream<T, K> {
         let keyed: Self = self.then("key_by", Role::Stateless, 1, move |wiring| {
             Ok(Box::new(AssignKey { name: step.clone(), key: key.clone(), bytes: Vec::new(), next: wiring.output(0) }))
         });
-        keyed.retag().exchange(name, codec, Some(L::name()))
+        keyed.retag().exchange(name, codec, Some(L::name()), Route::ByKey)
     }
 
     /// Deals records out evenly over the tasks of a new stage, through a topic of the job's own. It spreads costly
@@ -76,7 +96,7 @@ impl<T: 'static, K> Stream<T, K> {
     /// ```
     #[track_caller]
     pub fn rebalance(self, name: &str, codec: impl Codec<T>) -> Stream<T> {
-        self.exchanged().retag().exchange(name, codec, None)
+        self.exchanged().retag().exchange(name, codec, None, Route::InTurn)
     }
 
     /// Sets the number of tasks in the stage that `key_by` or `rebalance` has just begun. By default it is that of the
@@ -93,9 +113,15 @@ impl<T: 'static, K> Stream<T, K> {
         self
     }
 
-    fn exchange(mut self, name: &str, codec: impl Codec<T>, keys: Option<String>) -> Self {
+    /// Sends each record, with its key, to every task of the stage that takes this stream.
+    #[track_caller]
+    pub(crate) fn copied_to_all(self, name: &str, codec: impl Codec<T>, keys: String, loads_first: bool) -> Self {
+        self.exchanged().exchange(name, codec, Some(format!("{keys} and copied to all")), Route::ToAll { loads_first })
+    }
+
+    fn exchange(mut self, name: &str, codec: impl Codec<T>, keys: Option<String>, route: Route) -> Self {
         let (name, contents) = (name.to_owned(), "records".to_owned());
-        self.exchange = Some(Exchange { name, codec: Arc::new(codec), keys, contents, partitions: None });
+        self.exchange = Some(Exchange { name, codec: Arc::new(codec), keys, contents, partitions: None, route });
         self.placement = Partitioner::Murmur2;
         self
     }
@@ -103,21 +129,26 @@ impl<T: 'static, K> Stream<T, K> {
     /// Adds the stream's exchange to the graph, if it has one waiting.
     #[track_caller]
     pub(crate) fn exchanged(mut self) -> Self {
-        let Some(Exchange { name, codec, keys, contents, partitions }) = self.exchange.take() else { return self };
-        let (is_keyed, encoder) = (keys.is_some(), codec.clone());
+        let Some(Exchange { name, codec, keys, contents, partitions, route }) = self.exchange.take() else {
+            return self;
+        };
+        let encoder = codec.clone();
         let format = format!("{contents} in {}, keyed by {}", codec.name(), keys.as_deref().unwrap_or("nothing"));
         let sent = self.then::<()>(&name, Role::ShuffleOut, 0, move |wiring| {
-            let send = Dispatch::new(encoder.clone(), is_keyed, wiring);
+            let send = Dispatch::new(encoder.clone(), route, wiring);
             Ok(Box::new(wiring.add_step(send)))
         });
         let sender = sent.port.node;
         let build = move |wiring: &mut Wiring<'_>| {
-            let receive = Receive::new(codec.clone(), is_keyed, sender, wiring);
+            let receive = Receive::new(codec.clone(), route, sender, wiring);
             wiring.add_intake(receive);
             Ok(())
         };
         let role = Role::ShuffleIn { sender, partitions, format };
         let node = sent.graph.borrow_mut().add(&name, role, Vec::new(), 1, Box::new(build));
+        for end in [sender, node] {
+            sent.graph.borrow_mut().nodes[end].is_timeless = matches!(route, Route::ToAll { .. });
+        }
         Stream::new(sent.graph, node, sent.placement)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::Route;
 use super::wire::{Frame, Pack, foreign};
 use crate::error::with_sources;
 use crate::graph::{NodeId, Wiring};
@@ -13,16 +14,16 @@ use crate::{BoxError, Codec, Error, ErrorKind, Result, Timestamp};
 pub(super) struct Receive<T> {
     name: Arc<str>,
     codec: Arc<dyn Codec<T>>,
-    is_keyed: bool,
+    route: Route,
     senders: Vec<Timestamp>,
     next: Downstream<T>,
 }
 
 impl<T: 'static> Receive<T> {
-    pub fn new(codec: Arc<dyn Codec<T>>, is_keyed: bool, sender: NodeId, wiring: &mut Wiring<'_>) -> Self {
+    pub fn new(codec: Arc<dyn Codec<T>>, route: Route, sender: NodeId, wiring: &mut Wiring<'_>) -> Self {
         let senders = wiring.deployment.stages[wiring.deployment.plan.stage_of(sender)].partitions;
         let senders = vec![Timestamp::MIN; senders as usize];
-        Self { name: wiring.name(), codec, is_keyed, senders, next: wiring.output(0) }
+        Self { name: wiring.name(), codec, route, senders, next: wiring.output(0) }
     }
 }
 
@@ -50,8 +51,10 @@ impl<T: 'static> Intake for Receive<T> {
     }
 
     fn keys(&self, batch: &Messages, show: ShowKeys<'_>) -> Result<()> {
-        let packs =
-            batch.iter().filter(|_| self.is_keyed).filter_map(|message| Pack::open(message.key, message.value).ok());
+        let packs = batch
+            .iter()
+            .filter(|_| self.route == Route::ByKey)
+            .filter_map(|message| Pack::open(message.key, message.value).ok());
         show(&mut packs.flat_map(|pack| pack.map_while(Result::ok)).filter_map(|frame| match frame {
             Frame::Record(meta, _) => meta.key,
             Frame::Watermark(_) => None,
@@ -60,6 +63,10 @@ impl<T: 'static> Intake for Receive<T> {
 
     fn watermark(&self) -> Timestamp {
         self.senders.iter().copied().min().unwrap_or(Timestamp::MIN)
+    }
+
+    fn is_loading(&self) -> bool {
+        self.route == Route::ToAll { loads_first: true } && self.watermark() < Timestamp::MAX
     }
 
     fn save(&self) -> Vec<i64> {

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Route;
 use super::wire::{self, Envelope};
 use crate::graph::Wiring;
 use crate::operators::{Meta, Push, Step, guard};
@@ -18,10 +19,11 @@ const BARE_INTERVAL: Duration = Duration::from_millis(100);
 pub(super) struct Dispatch<T> {
     name: Arc<str>,
     codec: Arc<dyn Codec<T>>,
+    route: Route,
     lane: Lane,
     envelope: Envelope,
     /// The target of the last record, if they are dealt out in turn.
-    turn: Option<u32>,
+    turn: u32,
     targets: Vec<Target>,
     watermark: Timestamp,
     next_bare: Duration,
@@ -37,13 +39,14 @@ struct Target {
 }
 
 impl<T> Dispatch<T> {
-    pub fn new(codec: Arc<dyn Codec<T>>, is_keyed: bool, wiring: &mut Wiring<'_>) -> Self {
+    pub fn new(codec: Arc<dyn Codec<T>>, route: Route, wiring: &mut Wiring<'_>) -> Self {
         let topic = wiring.deployment.shuffle_of(&wiring.name());
         Self {
             name: wiring.name(),
             codec,
             envelope: Envelope::new(wiring.task.partition),
-            turn: (!is_keyed).then_some(wiring.task.partition),
+            route,
+            turn: wiring.task.partition,
             targets: vec![Target { has_records: false, knows: Timestamp::MIN }; topic.info.partitions as usize],
             lane: wiring.outbox.lane(topic),
             watermark: Timestamp::MIN,
@@ -57,24 +60,40 @@ impl<T> Dispatch<T> {
 impl<T: 'static> Push<T> for Dispatch<T> {
     fn push(&mut self, record: T, meta: &Meta<'_>, effects: &mut Effects) -> Result<()> {
         guard(&self.name, || {
-            let targets = self.targets.len() as u32;
-            self.turn = self.turn.map(|turn| (turn + 1) % targets);
-            let by_key = || Partitioner::Murmur2.partition(meta.key.unwrap_or_default(), targets);
-            let target = self.turn.unwrap_or_else(by_key);
+            let (targets, only) = (self.targets.len() as u32, |target| target..target + 1);
+            let chosen = match self.route {
+                Route::ByKey => only(Partitioner::Murmur2.partition(meta.key.unwrap_or_default(), targets)),
+                Route::InTurn => {
+                    self.turn = (self.turn + 1) % targets;
+                    only(self.turn)
+                }
+                Route::ToAll { .. } => 0..targets,
+            };
             self.value.clear();
             self.codec.encode(&record, &mut self.value).map_err(Error::unencodable)?;
             self.frame.clear();
             wire::write_record(meta, &self.value, &mut self.frame);
-            self.targets[target as usize].has_records = true;
-            effects.outbox.pack(self.lane, target, self.envelope.for_origin(meta.origin), &self.frame)
+            for target in chosen {
+                self.targets[target as usize].has_records = true;
+                effects.outbox.pack(self.lane, target, self.envelope.for_origin(meta.origin), &self.frame)?;
+            }
+            Ok(())
         })
     }
 }
 
 impl<T> Step for Dispatch<T> {
     fn take_due(&mut self, watermark: Timestamp, _: Timestamp, _: &mut Store) -> Result<bool> {
-        self.watermark = watermark;
+        if !matches!(self.route, Route::ToAll { .. }) {
+            self.watermark = watermark;
+        }
         Ok(false)
+    }
+
+    fn caught_up(&mut self) {
+        if self.route == (Route::ToAll { loads_first: true }) {
+            self.watermark = Timestamp::MAX;
+        }
     }
 
     fn watermark(&self) -> Timestamp {

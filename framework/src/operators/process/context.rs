@@ -27,6 +27,7 @@ pub(super) struct Parts<Out> {
     pub emitted: Vec<(Out, Timestamp)>,
     pub asides: Vec<(Aside, Timestamp)>,
     pub is_late: bool,
+    pub hides_origin: bool,
 }
 
 impl<K: Key, Out> Context<'_, K, Out> {
@@ -58,6 +59,11 @@ impl<K: Key, Out> Context<'_, K, Out> {
 
     pub(crate) fn set_aside_as_late(&mut self) {
         self.parts.is_late = true;
+    }
+
+    /// Sends this callback's output on as if it stemmed from no record.
+    pub(crate) fn emit_without_origin(&mut self) {
+        self.parts.hides_origin = true;
     }
 
     /// The wall clock, read once for each batch of records. It never goes back, even across a restart.

@@ -35,6 +35,7 @@ fn parts<Out>() -> Parts<Out> {
         emitted: Vec::new(),
         asides: Vec::new(),
         is_late: false,
+        hides_origin: false,
     }
 }
 
@@ -83,7 +84,7 @@ impl<P: Process> ProcessStep<P> {
         // A failed callback may have left output behind.
         self.parts.emitted.clear();
         self.parts.asides.clear();
-        self.parts.is_late = false;
+        (self.parts.is_late, self.parts.hides_origin) = (false, false);
         guard(&self.name, || {
             let times = Times { event: self.incoming, record: meta.timestamp, wall: effects.wall };
             let mut context = Context {
@@ -103,8 +104,9 @@ impl<P: Process> ProcessStep<P> {
                 effects.late.push((self.name.clone(), meta.timestamp));
             }
             effects.timer_due |= self.parts.event_timers.earliest() <= self.incoming;
+            let origin = meta.origin.filter(|_| !self.parts.hides_origin);
             for (record, timestamp) in self.parts.emitted.drain(..) {
-                self.next.push(record, &Meta { timestamp, ..*meta }, effects)?;
+                self.next.push(record, &Meta { timestamp, origin, ..*meta }, effects)?;
             }
             let mut asides = self.parts.asides.drain(..);
             asides.try_for_each(|(send, timestamp)| send(&mut self.sides, &Meta { timestamp, ..*meta }, effects))

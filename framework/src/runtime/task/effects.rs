@@ -33,6 +33,12 @@ impl From<Place<'_>> for Origin {
     }
 }
 
+impl<'a> From<&'a Origin> for Place<'a> {
+    fn from(Origin { topic, partition, offset }: &'a Origin) -> Self {
+        Self { topic, partition: *partition, offset: *offset }
+    }
+}
+
 pub(crate) struct Effects {
     steps: Vec<Rc<RefCell<dyn Step>>>,
     pub store: Store,
@@ -92,15 +98,21 @@ impl Effects {
         origin: Option<Place<'_>>,
         work: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
-        if !self.skip.is_empty() && origin.is_some_and(|origin| self.skips(origin)) {
+        if self.skips(origin) {
             return Ok(());
         }
         let failure = self.try_out(origin, work)?;
         self.conclude(message, origin, failure)
     }
 
+    /// Whether the settings say to pass over this record.
+    #[inline]
+    pub(super) fn skips(&self, origin: Option<Place<'_>>) -> bool {
+        !self.skip.is_empty() && origin.is_some_and(|origin| self.is_listed(origin))
+    }
+
     #[cold]
-    fn skips(&self, place: Place<'_>) -> bool {
+    fn is_listed(&self, place: Place<'_>) -> bool {
         let is_named =
             |it: &&Origin| (it.offset, it.partition, &*it.topic) == (place.offset, place.partition, place.topic);
         self.skip.iter().find(is_named).inspect(|origin| tracing::warn!("skipping the record at {origin}")).is_some()

@@ -81,8 +81,12 @@ pub(super) fn choose(inputs: &mut [Input], last: usize) -> Result<Option<usize>>
     let mut chosen: Option<(usize, Timestamp)> = None;
     let mut limit = Timestamp::MAX;
     let count = inputs.len();
+    let is_loading = inputs.iter().any(|input| input.intake.is_loading());
     for index in (1..=count).map(|step| (last + step) % count) {
         let input = &mut inputs[index];
+        if is_loading && !input.intake.is_loading() {
+            continue;
+        }
         let watermark = if input.is_timed { input.intake.watermark() } else { Timestamp::MIN };
         if input.fill()? {
             if chosen.is_none_or(|(_, lowest)| watermark < lowest) {

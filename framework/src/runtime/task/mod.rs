@@ -183,6 +183,9 @@ impl Task {
         let mut is_busy = self.take_timers(room)? || self.take_records(room)?;
         self.effects.each_state(&mut |state, store, times| state.settle(store, times))?;
 
+        if self.inputs.iter().all(Input::is_caught_up) {
+            self.effects.steps().iter().for_each(|step| step.borrow_mut().caught_up());
+        }
         let asks = self.effects.steps().iter().any(|step| step.borrow().wants_barrier(now));
         if !self.rhythm.has_unsealed_work() && (asks || self.inputs.iter().any(Input::has_moved)) {
             self.rhythm.worked(now, 0);

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::Effects;
+use super::{Effects, Place};
 use crate::graph::{NodeId, Plan};
 use crate::operators::Step;
 use crate::{Result, Timestamp};
@@ -41,18 +41,26 @@ impl TimeFlow {
     /// Fires a slice of the timers that are due, stopping early once the output has `room` bytes. Returns how many.
     pub fn advance(&mut self, effects: &mut Effects, room: usize) -> Result<usize> {
         let mut fired = 0;
-        for TimedStep { node, inputs, step } in &self.steps {
-            let watermark = inputs.iter().map(|input| self.watermarks[*input]).min().unwrap_or(Timestamp::MIN);
-            while step.borrow_mut().take_due(watermark, effects.wall, &mut effects.store)? {
-                let failure = effects.try_out(None, |effects| step.borrow_mut().fire(effects))?;
-                effects.conclude(&step.borrow().due(), None, failure)?;
-                fired += 1;
-                if fired == SLICE || effects.outbox.bytes() >= room {
-                    self.is_behind = true;
-                    return Ok(fired);
+        let mut has_more = true;
+        while std::mem::take(&mut has_more) {
+            for TimedStep { node, inputs, step } in &self.steps {
+                let watermark = inputs.iter().map(|input| self.watermarks[*input]).min().unwrap_or(Timestamp::MIN);
+                while step.borrow_mut().take_due(watermark, effects.wall, &mut effects.store)? {
+                    let origin = step.borrow().due_origin();
+                    let origin = origin.as_ref().map(Place::from);
+                    if !effects.skips(origin) {
+                        let failure = effects.try_out(origin, |effects| step.borrow_mut().fire(effects))?;
+                        effects.conclude(&step.borrow().due(), origin, failure)?;
+                    }
+                    fired += 1;
+                    if fired == SLICE || effects.outbox.bytes() >= room {
+                        self.is_behind = true;
+                        return Ok(fired);
+                    }
                 }
+                self.watermarks[*node] = step.borrow().watermark();
+                has_more |= step.borrow().holds_back();
             }
-            self.watermarks[*node] = step.borrow().watermark();
         }
         (self.is_behind, effects.timer_due) = (false, false);
         Ok(fired)
