@@ -52,6 +52,7 @@ pub(crate) fn run(plan: Plan, config: &Config) -> Result<()> {
     let identity = Identity::claim(&state.dir.join(&settings.job.name), settings.worker.id.as_deref())?;
     let writer = format!("{}-{}", settings.job.name, identity.id);
     tracing::info!(job = settings.job.name, worker = identity.id, dir = %identity.dir.display(), "starting");
+    config.effective().lines().for_each(|setting| tracing::info!("setting {setting}"));
     let home = Home { writer, dir: identity.dir.clone(), clock: Clock::system(), state, inline: false };
 
     let cancel = Cancel::default();
