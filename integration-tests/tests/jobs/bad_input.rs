@@ -63,11 +63,11 @@ fn callback_panic() {
 fn missing_topic() {
     let job = Fixture::without_topics(Broker::shared(), "missing-topic");
     let mut worker = job.worker();
-    assert_stops(worker.start(), &[&job.input, "step `read`"]);
-    job.broker.create_topic(&job.input, 2);
+    for (topic, step) in [(&job.output, "step `write`"), (&job.input, "step `read`")] {
+        assert_stops(worker.start(), &[topic, step]);
+        job.broker.create_topic(topic, 2);
+    }
     job.send(0..100, 10);
-    assert_stops(worker.start(), &[&job.output, "step `write`"]);
-    job.broker.create_topic(&job.output, 2);
     job.assert_exact(worker.start());
 }
 

@@ -56,3 +56,33 @@ fn offset_out_of_range_while_running() {
     worker.thaw();
     assert_stops(&mut worker, &[&job.input, "partition 0", "100", "299", "skip_deleted_input"]);
 }
+
+#[test]
+fn reset_offsets_stop_the_job_until_they_are_deleted() {
+    let job = Fixture::new("reset", 2);
+    let mut worker = job.worker();
+    job.send(0..100, 10);
+    job.assert_exact(worker.start());
+    worker.terminate();
+
+    job.journals().iter().for_each(|journal| job.broker.reset_offsets(&job.name, journal, 0));
+    assert_stops(worker.start(), &["reset"]);
+    job.broker.delete_group(&job.name);
+    job.send(100..200, 10);
+    job.assert_exact(worker.start());
+}
+
+#[test]
+fn a_recreated_input_stops_the_job() {
+    let job = Fixture::new("recreated", 2);
+    let mut worker = job.worker();
+    job.send(0..100, 10);
+    job.assert_exact(worker.start());
+    worker.terminate();
+
+    job.broker.delete_topic(&job.input);
+    job.broker.create_topic(&job.input, 2);
+    job.send(0..200, 10);
+    assert_stops(worker.start(), &[&job.input]);
+    assert_eq!(job.read_output().len(), 100);
+}

@@ -1,6 +1,7 @@
 //! Workers and brokers stop, crash and come back.
 
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use tidegate_integration_tests::{Broker, Message, eventually};
 
@@ -21,7 +22,7 @@ fn sigterm_commits_and_exits_cleanly() {
 }
 
 #[test]
-fn a_broker_is_waited_for_at_the_start_and_after_a_crash() {
+fn a_broker_is_waited_for_at_the_start_and_through_outages() {
     let broker = Broker::stopped(&[]);
     let job = Fixture::without_topics(&broker, "waiting");
     let mut worker = job.worker();
@@ -37,6 +38,9 @@ fn a_broker_is_waited_for_at_the_start_and_after_a_crash() {
     job.under_load(100, || {
         job.await_share(&mut worker);
         broker.restart();
+        job.await_share(&mut worker);
+        // Longer than the session timeout, so the worker loses its slots without exiting.
+        broker.freeze_for(Duration::from_secs(4));
         job.await_share(&mut worker);
     });
     job.assert_exact(&mut worker);
@@ -70,7 +74,7 @@ fn dirty_disk_trusted() {
 }
 
 /// When RocksDB last wrote a table file under `path`.
-fn newest_table(path: &Path) -> Option<std::time::SystemTime> {
+fn newest_table(path: &Path) -> Option<SystemTime> {
     match path.read_dir() {
         Ok(entries) => entries.filter_map(|entry| newest_table(&entry.ok()?.path())).max(),
         Err(_) if path.extension()? == "sst" => path.metadata().ok()?.modified().ok(),
