@@ -53,7 +53,8 @@ pub use settings::{BackendKind, StateSettings};
 pub(crate) use store::{Rebuild, Storage, state_id_of};
 #[doc(hidden)]
 pub use store::{Store, Swept};
-pub(crate) use timers::{Fired, Timers};
+#[doc(hidden)]
+pub use timers::{Fired, Timers};
 pub use ttl::Ttl;
 pub use value::ValueState;
 

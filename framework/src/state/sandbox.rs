@@ -115,6 +115,16 @@ impl<S: States> Sandbox<S> {
         self.store.budget.rebalance();
     }
 
+    /// Roughly what the next checkpoint would add to the journal.
+    pub fn unjournaled_bytes(&mut self) -> usize {
+        let mut bytes = self.store.journal_bytes();
+        let _ = self.each(|state, _| {
+            bytes += state.unjournaled_bytes();
+            Ok(())
+        });
+        bytes
+    }
+
     /// Takes a barrier, and returns what the journal gains by it.
     pub fn checkpoint(&mut self) -> Result<Vec<Vec<u8>>> {
         self.each(|state, store| state.journal(store))?;

@@ -32,7 +32,8 @@ impl<'a> Scope<'a> {
     }
 
     #[inline]
-    pub(crate) fn store(&mut self) -> &mut Store {
+    #[doc(hidden)]
+    pub fn store(&mut self) -> &mut Store {
         self.store
     }
 

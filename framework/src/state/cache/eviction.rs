@@ -71,7 +71,7 @@ impl<K: Kind> Cache<K> {
 
         let slot = self.table.remove_victim(id);
         self.complete &= K::is_void(&slot.cell);
-        self.margin.evicted.insert(slot.hash(), self.table.len());
+        self.margin.evicted.insert(slot.hash, self.table.len());
         self.kind.forget(&slot.key, slot.cell, &mut self.rows);
         self.stats.evictions += 1;
         Ok(true)

@@ -8,12 +8,14 @@ mod kind;
 mod loading;
 mod managed;
 mod rows;
+mod small_key;
 mod table;
 mod weight;
 
 pub use kind::{Kind, Sample};
 pub use rows::{Goal, Marks, Rows};
-pub use table::{SmallKey, Table, spilled_bytes};
+pub use small_key::SmallKey;
+pub use table::Table;
 
 use self::eviction::Margin;
 use self::expiry::Cleaner;

@@ -2,13 +2,10 @@
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
-use smallvec::SmallVec;
 
-use super::Goal;
+use super::{Goal, SmallKey};
 use crate::state::store::ShortHash;
 use crate::state::{EntryId, EvictionPolicy};
-
-pub type SmallKey = SmallVec<[u8; 24]>;
 
 const IN_USE: u8 = 1;
 /// Whether the slot is in each list of changes. A freed slot stays listed, so no list has an id twice.
@@ -20,7 +17,7 @@ const INDEX_BYTES: usize = 16 + 12;
 pub struct Slot<C> {
     pub key: SmallKey,
     pub cell: C,
-    hash: ShortHash,
+    pub hash: ShortHash,
     /// 0 until first used, then one more than the hits that the policy has not taken.
     uses: u8,
     flags: u8,
@@ -38,11 +35,6 @@ pub struct Table<C> {
     policy: Option<Box<dyn EvictionPolicy>>,
     policy_follows_hits: bool,
     long_key_bytes: usize,
-}
-
-/// The heap bytes of a key.
-pub fn spilled_bytes(key: &SmallKey) -> usize {
-    if key.spilled() { key.len().next_multiple_of(16) } else { 0 }
 }
 
 #[inline]
@@ -114,8 +106,8 @@ impl<C: Default> Table<C> {
 
     /// Adds a key that is not there.
     pub fn insert(&mut self, hash: ShortHash, key: &[u8], cell: C, returning: bool) -> EntryId {
-        let mut slot = Slot { key: SmallKey::from_slice(key), cell, hash, uses: 0, flags: IN_USE };
-        self.long_key_bytes += spilled_bytes(&slot.key);
+        let mut slot = Slot { key: SmallKey::join([key]), cell, hash, uses: 0, flags: IN_USE };
+        self.long_key_bytes += SmallKey::heap_bytes(slot.key.len());
         let id = self.free.pop().unwrap_or(self.span());
         if let Some(freed) = self.slots.get_mut(id as usize) {
             slot.flags |= freed.flags;
@@ -136,12 +128,12 @@ impl<C: Default> Table<C> {
     /// Removes an entry that the policy has forgotten already.
     pub fn remove_victim(&mut self, id: EntryId) -> Slot<C> {
         let slot = self.slot_mut(id);
-        let empty = Slot { key: SmallKey::new(), cell: C::default(), flags: slot.flags & !IN_USE, ..*slot };
+        let empty = Slot { key: SmallKey::EMPTY, cell: C::default(), flags: slot.flags & !IN_USE, ..*slot };
         let slot = std::mem::replace(slot, empty);
         if let Ok(entry) = self.index.find_entry(slot.hash.wide(), |&(_, other)| other == id) {
             entry.remove();
         }
-        self.long_key_bytes -= spilled_bytes(&slot.key);
+        self.long_key_bytes -= SmallKey::heap_bytes(slot.key.len());
         self.free.push(id);
         slot
     }
@@ -198,11 +190,5 @@ impl<C: Default> Table<C> {
             let lists = self.changed.iter_mut().zip(LISTED).filter(|(_, flag)| slot.flags & flag != 0);
             lists.for_each(|(list, _)| list.push(id));
         }
-    }
-}
-
-impl<C> Slot<C> {
-    pub fn hash(&self) -> ShortHash {
-        self.hash
     }
 }

@@ -8,14 +8,7 @@ mod operations;
 mod simulation;
 
 use super::*;
-use crate::Result;
 use crate::memory::Budget;
-
-impl States for Timers {
-    fn visit(&mut self, f: &mut dyn FnMut(&mut dyn Managed) -> Result<()>) -> Result<()> {
-        f(self)
-    }
-}
 
 /// A sandbox whose tables may each hold `table` bytes, and whose write buffers `buffers`.
 fn cramped<S: States>(states: S, backend: BackendKind, table: usize, buffers: usize) -> Sandbox<S> {

@@ -11,7 +11,7 @@ use self::position::{Position, TimerId};
 use self::schedule::{Cell, Schedule};
 use super::cache::Cache;
 use super::store::{prefix_end, record};
-use super::{Direction, EntryId, Scope, Store};
+use super::{Direction, EntryId, Managed, Scope, States, Store};
 use crate::{Error, ErrorKind, Result, Timestamp};
 
 const PAGE_ROWS: usize = 512;
@@ -19,14 +19,21 @@ const MAX_NAME_BYTES: usize = u8::MAX as usize;
 
 /// A timer that has come due.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Fired {
+#[doc(hidden)]
+pub struct Fired {
     pub at: Timestamp,
     pub key: Vec<u8>,
     pub name: Vec<u8>,
 }
 
 /// The timers of one step on one clock.
-pub(crate) type Timers = Cache<Schedule>;
+pub type Timers = Cache<Schedule>;
+
+impl States for Timers {
+    fn visit(&mut self, f: &mut dyn FnMut(&mut dyn Managed) -> Result<()>) -> Result<()> {
+        f(self)
+    }
+}
 
 impl Timers {
     pub fn new(name: impl Into<String>) -> Self {

@@ -13,15 +13,11 @@ pub struct TimerId(SmallKey);
 impl TimerId {
     #[inline]
     pub fn new(key: &[u8], name: &[u8]) -> Self {
-        let mut bytes = SmallKey::with_capacity(key.len() + name.len() + 1);
-        bytes.extend_from_slice(key);
-        bytes.extend_from_slice(name);
-        bytes.push(name.len() as u8);
-        Self(bytes)
+        Self(SmallKey::join([key, name, &[name.len() as u8]]))
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Self {
-        Self(SmallKey::from_slice(bytes))
+        Self(SmallKey::join([bytes]))
     }
 
     #[inline]

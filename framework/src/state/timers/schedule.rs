@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use super::MAX_NAME_BYTES;
 use super::position::{Position, TimerId, write_index_key};
-use crate::state::cache::{Goal, Kind, Marks, Rows, Sample, SmallKey, spilled_bytes};
+use crate::state::cache::{Goal, Kind, Marks, Rows, Sample, SmallKey};
 use crate::state::store::{record, split_row_key};
 use crate::state::{MAX_KEY_BYTES, OrderedKey, Store};
 use crate::{Result, Timestamp};
@@ -151,6 +151,6 @@ impl Kind for Schedule {
 
     fn sample(&self, timer: &[u8], cell: &Cell, _: &mut Vec<u8>) -> Option<Sample> {
         // The queue has its own copy of the id, and so has the index row.
-        cell.at.map(|_| Sample { heap: spilled_bytes(&SmallKey::from_slice(timer)), encoded: timer.len() + 26 })
+        cell.at.map(|_| Sample { heap: SmallKey::heap_bytes(timer.len()), encoded: timer.len() + 26 })
     }
 }
