@@ -9,7 +9,7 @@ use crate::error::with_sources;
 use crate::graph::{Role, Wiring};
 use crate::log::{Message, Messages};
 use crate::runtime::{Effects, Place};
-use crate::time::PartitionWatermark;
+use crate::time::{PartitionWatermark, Timing};
 use crate::{BoxError, Error, ErrorKind, Job, Key, KeyedStream, Partitioner, Result, Source, Stream, Timestamp};
 
 impl Job {
@@ -95,6 +95,12 @@ impl<K: Key, T> Intake for Read<K, T> {
                 }
                 let record = (source.decode)(message).map_err(|error| undecodable(message, &error))?;
                 let timestamp = source.event_time.as_ref().and_then(|time| time(&record)).or(message.timestamp);
+                let in_time = |time: Timestamp| Some(time.max(self.watermark.current().next()));
+                let timestamp = match source.spec.timing {
+                    Timing::Event => timestamp,
+                    Timing::Ingestion => in_time(timestamp.unwrap_or(effects.wall)),
+                    Timing::Processing => in_time(effects.wall),
+                };
                 let timestamp = match self.future_margin {
                     Some(margin) => check_time(timestamp, effects.wall + margin)?,
                     None => timestamp.unwrap_or(effects.wall),

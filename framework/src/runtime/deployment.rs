@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::TaskId;
 use super::coordinator::Allowance;
+use super::flow::Flow;
 use super::manifest::{self, Manifest, StageRecord, StateRecord, journal_topic};
 use super::patience::{Pause, patiently};
 use super::snapshots::TaskDir;
@@ -40,6 +41,7 @@ pub(crate) struct Deployment {
     pub storage: Storage,
     pub allowance: Allowance,
     pub dead_letter_rate: DeadLetterRate,
+    pub flow: Flow,
     pub stages: Vec<StageLayout>,
     pub slots: Arc<Topic>,
     /// Takes late records that the user has named no output for.
@@ -97,6 +99,7 @@ impl Deployment {
             storage: Storage::new(&home.state, budget.clone(), home.inline)?,
             allowance: Allowance::new(budget.uncommitted()),
             dead_letter_rate: DeadLetterRate::default(),
+            flow: Flow::new(&plan, &settings, &stages),
             slots,
             late,
             revision: manifest.revision,
@@ -132,6 +135,11 @@ impl Deployment {
 
     pub fn topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
         self.topics.values()
+    }
+
+    /// How many tasks the job has, on all its workers.
+    pub fn task_count(&self) -> usize {
+        self.stages.iter().map(|stage| stage.partitions as usize).sum()
     }
 
     pub fn dir_of(&self, task: TaskId) -> TaskDir {

@@ -5,6 +5,7 @@
 
 mod coordinator;
 mod deployment;
+mod flow;
 mod journal;
 mod manifest;
 mod patience;
@@ -16,6 +17,7 @@ mod worker;
 
 pub(crate) use coordinator::{Coordinator, Host, Progress, join};
 pub(crate) use deployment::{Deployment, Home, Topic};
+pub(crate) use flow::Lookout;
 pub(crate) use protocol::{Command, Report, TaskId};
 pub(crate) use restore::restore;
 pub(crate) use task::{Effects, Lane, Outbox, Place, Task};

@@ -141,11 +141,13 @@ impl Default for RecordSettings {
 pub(crate) struct ShuffleSettings {
     #[serde(deserialize_with = "size")]
     pub max_backlog: usize,
+    #[serde(deserialize_with = "size")]
+    pub max_lead: usize,
 }
 
 impl Default for ShuffleSettings {
     fn default() -> Self {
-        Self { max_backlog: 1 << 30 }
+        Self { max_backlog: 1 << 30, max_lead: 32 << 20 }
     }
 }
 
@@ -177,6 +179,7 @@ impl Settings {
             ("checkpoints.interval", self.checkpoints.interval >= Duration::from_millis(1), "of at least 1ms"),
             ("records.time_margin", !self.records.time_margin.is_zero(), "above zero"),
             ("shuffles.max_backlog", self.shuffles.max_backlog > 0, "above zero"),
+            ("shuffles.max_lead", self.shuffles.max_lead > 0, "above zero"),
         ];
         match limits.into_iter().find(|(_, holds, _)| !holds) {
             Some((key, _, range)) => Err(refuse(

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use crate::runtime::{Command, Coordinator, Deployment, Host, Progress, Report, Task, TaskId, Topic, join, restore};
+use crate::runtime::{
+    Command, Coordinator, Deployment, Host, Lookout, Progress, Report, Task, TaskId, Topic, join, restore,
+};
 use crate::time::Clock;
 use crate::{Error, ErrorKind, Result, Timestamp};
 
@@ -14,6 +16,7 @@ const ROUND: Duration = Duration::from_millis(100);
 
 pub(crate) struct InlineWorker {
     coordinator: Coordinator<Inline>,
+    lookout: Lookout,
     deployment: Arc<Deployment>,
 }
 
@@ -42,7 +45,11 @@ impl InlineWorker {
     pub fn start(deployment: Arc<Deployment>) -> Result<Self> {
         let (unrestored, tasks, reports) = Default::default();
         let host = Inline { deployment: deployment.clone(), unrestored, tasks, reports };
-        Ok(Self { coordinator: Coordinator::new(deployment.clone(), join(&deployment)?, host), deployment })
+        Ok(Self {
+            coordinator: Coordinator::new(deployment.clone(), join(&deployment)?, host),
+            lookout: Lookout::new(deployment.clone()),
+            deployment,
+        })
     }
 
     /// Takes up the worker's slots, and commits where new tasks start.
@@ -75,7 +82,7 @@ impl InlineWorker {
     pub fn coordinate(&mut self, after: Duration) -> Result<Progress> {
         self.deployment.home.clock.advance(Duration::ZERO, after);
         self.deployment.budget.rebalance();
-        self.coordinator.work()
+        self.coordinator.work().inspect(|_| self.lookout.round())
     }
 
     /// Processes all input that is there, and commits nothing.

@@ -2,9 +2,11 @@
 
 mod clock;
 mod timestamp;
+mod timing;
 mod watermark;
 
 pub(crate) use clock::Clock;
 pub use timestamp::Timestamp;
 pub(crate) use timestamp::millis;
+pub(crate) use timing::Timing;
 pub(crate) use watermark::PartitionWatermark;

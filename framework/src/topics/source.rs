@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use super::{Header, Partitioner, Record};
 use crate::log::{Log, Message};
+use crate::time::Timing;
 use crate::{BoxError, Codec, Start, Timestamp};
 
 type Decode<T> = dyn Fn(&Message<'_>) -> Result<T, BoxError> + Send + Sync;
@@ -23,7 +24,9 @@ pub(crate) struct SourceSpec {
     pub log: Arc<dyn Log>,
     pub topic: String,
     pub start: Start,
+    pub timing: Timing,
     pub out_of_order: Duration,
+    pub idle_after: Option<Duration>,
     pub partitioner: Partitioner,
     pub skip_tombstones: bool,
 }
@@ -35,7 +38,9 @@ impl<T: 'static> Source<T> {
             log,
             topic: topic.into(),
             start: Start::Earliest,
+            timing: Timing::Event,
             out_of_order: Duration::ZERO,
+            idle_after: None,
             partitioner: Partitioner::default(),
             skip_tombstones: false,
         };
@@ -59,6 +64,32 @@ impl<T: 'static> Source<T> {
     /// Takes event time from the payload instead of the message's timestamp.
     pub fn event_time(mut self, time: impl Fn(&T) -> Timestamp + Send + Sync + 'static) -> Self {
         self.event_time = Some(Box::new(move |record| Some(time(record))));
+        self.spec.timing = Timing::Event;
+        self
+    }
+
+    /// Dates each record by when it reached its partition: by the message's timestamp, raised where needed so that it is
+    /// never late. A partition that has been read to its end follows the clock, as with an [`idle_after`](Self::idle_after)
+    /// of one second.
+    ///
+    /// The broker sets that timestamp if the topic has `message.timestamp.type=LogAppendTime`, and else the producer does.
+    pub fn ingestion_time(mut self) -> Self {
+        (self.spec.timing, self.event_time) = (Timing::Ingestion, None);
+        self
+    }
+
+    /// Dates each record by the wall clock as it is read, and lets the watermark follow that clock. No record is late,
+    /// and one that is read again after a crash gets a new time.
+    pub fn processing_time(mut self) -> Self {
+        (self.spec.timing, self.event_time) = (Timing::Processing, None);
+        self
+    }
+
+    /// Lets event time go on without a partition that has been read to its end and silent for this long. Its watermark
+    /// then trails the wall clock by this much and [`out_of_order`](Self::out_of_order), so an older record that comes
+    /// afterwards can be late. By default a silent partition holds time back.
+    pub fn idle_after(mut self, silence: Duration) -> Self {
+        self.spec.idle_after = Some(silence);
         self
     }
 

@@ -100,6 +100,10 @@ impl<T> Step for Dispatch<T> {
         self.watermark
     }
 
+    fn next_timer(&self) -> Timestamp {
+        Timestamp::MAX
+    }
+
     fn wants_barrier(&self, uptime: Duration) -> bool {
         uptime >= self.next_bare && self.targets.iter().any(|target| target.knows < self.watermark)
     }

@@ -161,6 +161,10 @@ impl<P: Process> Step for ProcessStep<P> {
         self.passed_on
     }
 
+    fn next_timer(&self) -> Timestamp {
+        self.parts.event_timers.earliest()
+    }
+
     fn next_wake(&self) -> Timestamp {
         self.parts.wall_timers.earliest()
     }

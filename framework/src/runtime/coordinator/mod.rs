@@ -273,6 +273,7 @@ impl<H: Host> Coordinator<H> {
         for (input, offset) in stage.inputs.iter().zip(&checkpoint.offsets).filter(|(input, _)| input.is_shuffle) {
             self.host.trim(&input.topic, task.partition, *offset);
         }
+        self.deployment.flow.committed(&checkpoint.output);
         let mark = Mark { number: checkpoint.id.number, offset: end, written: checkpoint.written };
         self.host.tell(task, Command::Committed { mark, bytes });
         self.handle(Event::Committed(task))

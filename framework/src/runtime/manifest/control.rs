@@ -13,6 +13,10 @@ use crate::{Error, ErrorKind, Result};
 
 const PREFIX: &str = "manifest/";
 
+pub(in crate::runtime) fn control_topic(job: &str) -> String {
+    format!("{job}-control")
+}
+
 pub(super) struct Control<'a> {
     log: &'a dyn Log,
     topic: String,
@@ -20,7 +24,7 @@ pub(super) struct Control<'a> {
 
 impl<'a> Control<'a> {
     pub fn open(log: &'a dyn Log, job: &str) -> Result<Self> {
-        let topic = format!("{job}-control");
+        let topic = control_topic(job);
         log.ensure(&topic, 1, Retention::LatestPerKey)?;
         Ok(Self { log, topic })
     }

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+pub(super) use self::control::control_topic;
 use super::patience::{Pause, patiently};
 use crate::graph::Plan;
 use crate::log::{Log, Retention};

@@ -14,13 +14,17 @@ use crate::{Result, Timestamp};
 const BATCH_MESSAGES: usize = 512;
 const BATCH_BYTES: usize = 256 << 10;
 /// How far in event time an input may run ahead of one that has unread data.
-const MAX_LEAD: Duration = Duration::from_secs(2);
+pub(super) const MAX_LEAD: Duration = Duration::from_secs(2);
 
 pub(super) struct Input {
     pub node: NodeId,
     pub intake: Box<dyn Intake>,
     /// Whether any step follows its watermark.
     pub is_timed: bool,
+    /// Whether it must wait. Its [valve](super::valves) says so.
+    pub is_paused: bool,
+    /// Counts all that it has taken from the reader.
+    pub fetched_bytes: u64,
     reader: Box<dyn Reader>,
     pub batch: Messages,
     /// How many of the batch's messages are done.
@@ -40,10 +44,20 @@ impl Input {
     ) -> Result<Self> {
         intake.load(&saved.watermark);
         let reader = layout.feed.open(partition, saved.offset, waker.clone())?;
-        Ok(Self { node: layout.node, intake, is_timed, reader, batch: Messages::default(), done: 0, saved })
+        Ok(Self {
+            node: layout.node,
+            intake,
+            is_timed,
+            is_paused: false,
+            fetched_bytes: 0,
+            reader,
+            batch: Messages::default(),
+            done: 0,
+            saved,
+        })
     }
 
-    fn next(&self) -> Option<Message<'_>> {
+    pub fn next(&self) -> Option<Message<'_>> {
         self.batch.get(self.done)
     }
 
@@ -53,6 +67,8 @@ impl Input {
             self.batch.clear();
             self.done = 0;
             self.reader.read(&mut self.batch, BATCH_MESSAGES, BATCH_BYTES)?;
+            // A message may be empty.
+            self.fetched_bytes += (self.batch.size() + self.batch.len()) as u64;
         }
         Ok(!self.batch.is_empty())
     }
@@ -61,7 +77,7 @@ impl Input {
         self.next().is_none() && self.reader.is_caught_up()
     }
 
-    fn offset(&self) -> u64 {
+    pub fn offset(&self) -> u64 {
         self.next().map_or_else(|| self.reader.position(), |message| message.offset)
     }
 
@@ -88,7 +104,11 @@ pub(super) fn choose(inputs: &mut [Input], last: usize) -> Result<Option<usize>>
             continue;
         }
         let watermark = if input.is_timed { input.intake.watermark() } else { Timestamp::MIN };
-        if input.fill()? {
+        let has_message = input.fill()?;
+        if input.is_paused {
+            continue;
+        }
+        if has_message {
             if chosen.is_none_or(|(_, lowest)| watermark < lowest) {
                 chosen = Some((index, watermark));
             }

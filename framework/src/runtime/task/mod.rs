@@ -11,6 +11,7 @@ mod outbox;
 mod rhythm;
 mod snapshotter;
 mod time_flow;
+mod valves;
 
 use std::sync::Arc;
 use std::task::Waker;
@@ -20,10 +21,12 @@ pub(crate) use dead_letters::DeadLetterRate;
 pub(crate) use effects::{Effects, Place};
 use input::Input;
 use ledger::Ledger;
+pub(super) use outbox::PACK_BYTES;
 pub(crate) use outbox::{Lane, Outbox};
 use rhythm::Rhythm;
 use snapshotter::{Load, Snapshotter};
 use time_flow::TimeFlow;
+use valves::Valves;
 
 use super::journal::Mark;
 use super::protocol::Checkpoint;
@@ -34,6 +37,8 @@ use crate::{Error, ErrorKind, Result, Timestamp};
 
 /// An idle task still looks after its state this often.
 const UPKEEP: Duration = Duration::from_millis(100);
+/// How often a task asks whether a paused input may go on.
+const PAUSE: Duration = Duration::from_millis(20);
 
 pub(crate) struct Task {
     id: TaskId,
@@ -41,6 +46,7 @@ pub(crate) struct Task {
     waker: Waker,
     inputs: Vec<Input>,
     last_input: usize,
+    valves: Valves,
     time: TimeFlow,
     effects: Effects,
     ledger: Ledger,
@@ -99,6 +105,7 @@ impl Task {
             waker,
             inputs,
             last_input: 0,
+            valves: Valves::new(deployment.clone(), id),
             time,
             effects,
             ledger,
@@ -136,6 +143,7 @@ impl Task {
             (Command::Finish, _) => self.seal_any_work().map(|()| {
                 self.mode = Mode::Finishing;
                 self.inputs.clear();
+                self.valves.close();
                 self.reports.push(Report::Finished);
             }),
         };
@@ -182,6 +190,7 @@ impl Task {
         let room = most_sealed - unsealed + self.effects.outbox.bytes();
         let mut is_busy = self.take_timers(room)? || self.take_records(room)?;
         self.effects.each_state(&mut |state, store, times| state.settle(store, times))?;
+        is_busy |= self.adjust_valves();
 
         if self.inputs.iter().all(Input::is_caught_up) {
             self.effects.steps().iter().for_each(|step| step.borrow_mut().caught_up());
@@ -196,12 +205,25 @@ impl Task {
         is_busy |= self.look_after_snapshots(Load::new(self.rhythm.idle_for(now), self.rhythm.backlog_age(now)))?;
 
         let mut rest = UPKEEP.min(self.time.next_wake().since(self.effects.wall));
+        if self.inputs.iter().any(|input| input.is_paused && !input.is_caught_up()) {
+            rest = rest.min(PAUSE);
+        }
         match self.rhythm.barrier_due(self.deployment.settings.checkpoints.max_interval) {
             Some(due) if due > now && !self.snapshotter.is_ready() => rest = rest.min(due - now),
             Some(_) if !std::mem::replace(&mut self.has_asked, true) => self.reports.push(Report::WantsBarrier),
             _ => {}
         }
         Ok(if is_busy { Duration::ZERO } else { rest })
+    }
+
+    /// Returns whether that has given the task something to do.
+    fn adjust_valves(&mut self) -> bool {
+        let paused = |inputs: &[Input]| inputs.iter().filter(|input| input.is_paused).count();
+        let before = paused(&self.inputs);
+        if self.valves.adjust(&mut self.inputs, &mut self.time, &self.effects) {
+            self.rhythm.worked(self.effects.uptime, 0);
+        }
+        self.time.is_behind || paused(&self.inputs) < before
     }
 
     /// Returns whether timers are still due.

@@ -10,7 +10,7 @@ use crate::{Error, ErrorKind, Partitioner, Result};
 /// The most that one record or timer may lead to.
 const MAX_ATTEMPT_BYTES: usize = 64 << 20;
 /// Packed records fill a message up to this size.
-const PACK_BYTES: usize = 64 << 10;
+pub(in crate::runtime) const PACK_BYTES: usize = 64 << 10;
 /// What a message costs in memory beside its own bytes.
 const MESSAGE_OVERHEAD: usize = 40;
 

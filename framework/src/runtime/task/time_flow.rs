@@ -66,6 +66,11 @@ impl TimeFlow {
         Ok(fired)
     }
 
+    /// The least watermark that gives a step something to do.
+    pub fn next_timer(&self) -> Timestamp {
+        self.steps.iter().map(|timed| timed.step.borrow().next_timer()).min().unwrap_or(Timestamp::MAX)
+    }
+
     /// When the wall clock next gives a step something to do.
     pub fn next_wake(&self) -> Timestamp {
         self.steps.iter().map(|timed| timed.step.borrow().next_wake()).min().unwrap_or(Timestamp::MAX)

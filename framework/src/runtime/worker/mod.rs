@@ -7,6 +7,7 @@ mod janitor;
 mod task_actor;
 
 use std::io::IsTerminal;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,7 +22,7 @@ use tokio::time::{Instant, interval, sleep_until, timeout};
 use tracing_subscriber::EnvFilter;
 
 use super::patience::patiently;
-use super::{Deployment, Home, join};
+use super::{Deployment, Home, Lookout, join};
 use crate::graph::Plan;
 use crate::log::Session;
 use crate::state::StateSettings;
@@ -29,6 +30,7 @@ use crate::time::Clock;
 use crate::{Config, Error, ErrorKind, Result};
 
 const REBALANCE_MEMORY: Duration = Duration::from_millis(100);
+const LOOK_OUT: Duration = Duration::from_millis(200);
 /// How long stores and clients get to close once nothing more will be committed.
 const CLOSING: Duration = Duration::from_secs(3);
 
@@ -91,6 +93,15 @@ async fn serve(
         janitor::run(&shared, &trims, &cancelled).inspect_err(|error| address.do_send(Stop(Err(error.clone()))))
     });
 
+    let (mut lookout, cancelled, address) = (Lookout::new(deployment.clone()), cancel.clone(), coordinator.clone());
+    let lookout = on_own_thread("lookout", move || {
+        let rounds =
+            AssertUnwindSafe(|| std::iter::from_fn(|| cancelled.pause(LOOK_OUT).ok()).for_each(|()| lookout.round()));
+        // Without it, a paused input would wait for ever.
+        catch_unwind(rounds).unwrap_or_else(|_| address.do_send(Stop(Err(internal("the lookout panicked")))));
+        Ok(())
+    });
+
     let outcome = supervise(&deployment, signals, milestones, || coordinator.do_send(Stop(Ok(())))).await;
     cancel.set();
     let closing = on_own_thread("close", move || {
@@ -101,7 +112,7 @@ async fn serve(
         drop(deployment);
         Ok(())
     });
-    let _ = timeout(CLOSING, async { (janitor.await, closing.await) }).await;
+    let _ = timeout(CLOSING, async { (janitor.await, lookout.await, closing.await) }).await;
     outcome
 }
 
