@@ -20,6 +20,7 @@ pub use codec::{Codec, Key};
 pub use error::{BoxError, Error, ErrorKind, Origin, Result};
 pub use graph::{Job, Keyed, KeyedStream, Stream, Unkeyed};
 pub use operators::broadcast::{Broadcast, GlobalTable};
+pub use operators::call::{CallError, CallOptions};
 pub use operators::pattern::{Match, Pattern, PatternSearch, Skip};
 pub use operators::process::{CoProcess, Context, Process, SideOutput};
 pub use operators::{InOrder, join};
@@ -33,5 +34,6 @@ pub mod prelude {
     pub use crate::state::{AggregatingState, ListState, MapState, ReducingState, Ttl, ValueState};
     pub use crate::{BoxError, Config, Job, KeyedStream, Record, Result, Sink, Source, Start, Stream, Timestamp};
     pub use crate::{Broadcast, GlobalTable, Match, Pattern, Skip};
+    pub use crate::{CallError, CallOptions};
     pub use crate::{CoProcess, Context, Process, SideOutput};
 }

@@ -4,6 +4,7 @@
 //! that keeps state or time is also a [`Step`], which the task drives between records.
 
 pub(crate) mod broadcast;
+pub(crate) mod call;
 mod exchange;
 mod fork;
 mod in_order;
@@ -127,6 +128,11 @@ pub(crate) trait Step {
     /// When the wall clock next gives it something to do.
     fn next_wake(&self) -> Timestamp {
         Timestamp::MAX
+    }
+
+    /// Whether the task must take no input for now.
+    fn is_full(&self) -> bool {
+        false
     }
 
     /// Whether it has something to send at a barrier, even if no record has come.

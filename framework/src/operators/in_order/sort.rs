@@ -169,4 +169,8 @@ impl<T: 'static> Step for Sort<T> {
     fn watermark(&self) -> Timestamp {
         self.passed_on
     }
+
+    fn next_timer(&self) -> Timestamp {
+        self.earliest
+    }
 }

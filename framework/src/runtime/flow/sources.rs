@@ -59,6 +59,7 @@ fn steps_with_state(plan: &Plan, source: NodeId) -> Vec<(NodeId, bool)> {
     for (id, node) in plan.graph.nodes.iter().enumerate() {
         reached.push(match node.role {
             _ if id == source => Some(false),
+            _ if node.is_timeless => None,
             Role::ShuffleIn { sender, .. } => reached[sender].and(Some(true)),
             _ => node.inputs.iter().filter_map(|input| reached[input.node]).max(),
         });

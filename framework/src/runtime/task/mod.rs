@@ -237,6 +237,9 @@ impl Task {
 
     /// Returns whether there were any.
     fn take_records(&mut self, room: usize) -> Result<bool> {
+        if self.effects.steps().iter().any(|step| step.borrow().is_full()) {
+            return Ok(false);
+        }
         let chosen = match input::choose(&mut self.inputs, self.last_input) {
             // The restore then judges the gap by the committed offsets: this task may be a zombie, or allowed to skip.
             Err(gap) if gap.kind() == ErrorKind::DataLoss => return self.restart_after(&gap).map(|()| false),

@@ -9,7 +9,7 @@ use super::Effects;
 use super::input::{Input, MAX_LEAD};
 use super::time_flow::TimeFlow;
 use crate::Timestamp;
-use crate::graph::{NodeId, Plan, Role};
+use crate::graph::{Node, NodeId, Plan, Role};
 use crate::runtime::flow::{Board, Quiet, SourceRules, Standing};
 use crate::runtime::{Deployment, TaskId};
 
@@ -24,6 +24,9 @@ pub(super) struct Valves {
     /// One for each input.
     valves: Vec<Valve>,
     next_tick: Duration,
+    /// Whether the task sends a global table and has yet to catch up. The tasks that load the table read nothing else
+    /// until then, so only the table's own shuffle may pause this one.
+    is_awaited: bool,
 }
 
 struct Valve {
@@ -49,18 +52,22 @@ impl Valves {
             marked: 0,
             marks: VecDeque::new(),
         });
+        let sends_a_table = |node: &Node| node.is_timeless && matches!(node.role, Role::ShuffleOut);
+        let is_awaited = deployment.plan.nodes_of(task.stage).any(|(_, node)| sends_a_table(node));
         deployment.flow.board.lock().enter(task);
-        Self { valves: valves.collect(), deployment, task, next_tick: Duration::ZERO }
+        Self { valves: valves.collect(), deployment, task, next_tick: Duration::ZERO, is_awaited }
     }
 
     /// Returns whether a watermark has moved, which the next checkpoint must hold.
     pub fn adjust(&mut self, inputs: &mut [Input], time: &mut TimeFlow, effects: &Effects) -> bool {
         let (flow, mut has_moved) = (&self.deployment.flow, false);
         let is_tick = self.next_tick <= effects.uptime;
+        self.is_awaited &= !inputs.iter().all(Input::is_caught_up);
+        let may_pause = |shuffle: &NodeId| !self.is_awaited || self.deployment.plan.graph.nodes[*shuffle].is_timeless;
         let mut board = flow.board.lock();
         board.timers.insert(self.task, time.next_timer());
         for (valve, input) in self.valves.iter_mut().zip(&mut *inputs) {
-            input.is_paused = valve.shuffles.iter().any(|shuffle| board.is_full(*shuffle));
+            input.is_paused = valve.shuffles.iter().any(|shuffle| may_pause(shuffle) && board.is_full(*shuffle));
             let Some(rules) = flow.sources.get(&input.node) else { continue };
             let standing = valve.post(input, self.task.partition, &mut board, effects);
             let quiet = watermark_of_quiet(rules, input, &standing, effects.wall);
@@ -71,7 +78,7 @@ impl Valves {
             }
             if let Some(then) = valve.watermark_a_lead_ago(input, self.deployment.settings.shuffles.max_lead) {
                 let mut peers = rules.peers.iter().filter_map(|peer| board.slowest(*peer, effects.uptime));
-                input.is_paused |= peers.any(|slowest| then > slowest + MAX_LEAD);
+                input.is_paused |= !self.is_awaited && peers.any(|slowest| then > slowest + MAX_LEAD);
             }
         }
 
