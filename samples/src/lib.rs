@@ -14,3 +14,11 @@ pub fn settings_file(default: &'static str) -> PathBuf {
         command.arg(file.default_value(default).value_parser(clap::value_parser!(PathBuf))).get_matches();
     arguments.remove_one("SETTINGS").expect("it has a default")
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/jobs.md")]
+struct JobsGuide;

@@ -8,7 +8,7 @@
   <dependencies>
     <dependency>
       <groupId>org.apache.kafka</groupId>
-      <artifactId>kafka_2.13</artifactId>
+      <artifactId>${kafka.artifact}</artifactId>
       <version>${kafka.version}</version>
     </dependency>
     <dependency>
