@@ -122,12 +122,21 @@ impl Broker {
         self.ends(topic, "read_committed")
     }
 
+    /// Each partition's first offset that has not been deleted.
+    pub fn start_offsets(&self, topic: &str) -> Vec<i64> {
+        self.bounds(topic, "read_uncommitted").into_iter().map(|(start, _)| start).collect()
+    }
+
     fn ends(&self, topic: &str, isolation: &str) -> Vec<i64> {
+        self.bounds(topic, isolation).into_iter().map(|(_, end)| end).collect()
+    }
+
+    fn bounds(&self, topic: &str, isolation: &str) -> Vec<(i64, i64)> {
         let consumer: BaseConsumer =
             self.client_config().set("isolation.level", isolation).create().expect("make a consumer");
         let partitions = partitions_at(&consumer, topic, Offset::End);
-        let end = |partition| consumer.fetch_watermarks(topic, partition, PATIENCE).expect("read a partition's end").1;
-        partitions.elements().iter().map(|element| end(element.partition())).collect()
+        let bounds = |partition| consumer.fetch_watermarks(topic, partition, PATIENCE).expect("read its bounds");
+        partitions.elements().iter().map(|element| bounds(element.partition())).collect()
     }
 
     /// What a `read_committed` reader sees now, by partition and offset.

@@ -1,5 +1,6 @@
 //! The jobs that `tests/jobs` runs as whole processes. The `[test]` settings choose one and its topics.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use tidegate::prelude::*;
@@ -14,6 +15,9 @@ struct Settings {
     alarms: bool,
     padding: Size,
     mended: bool,
+    shuffle: bool,
+    /// A file without which no record gets past a call.
+    gate: Option<PathBuf>,
 }
 
 /// Answers each record with its key's count so far, its own text, and the id of the process that counted it.
@@ -104,6 +108,13 @@ impl Process for Alarms {
     }
 }
 
+async fn await_file(path: PathBuf) -> std::io::Result<()> {
+    while !path.try_exists()? {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    Ok(())
+}
+
 fn main() -> Result<()> {
     let job = Job::new(Config::from_env()?);
     let settings: Settings = job.config().section("test")?;
@@ -111,7 +122,15 @@ fn main() -> Result<()> {
 
     let sources = settings.inputs.split(',').zip(["read", "read-more"]);
     let sources = sources.map(|(topic, name)| job.keyed_source::<String, _>(name, kafka.source(topic, Text)));
-    let input = sources.reduce(KeyedStream::merge).expect("`split` gives at least one");
+    let mut input = sources.reduce(KeyedStream::merge).expect("`split` gives at least one");
+    if settings.shuffle {
+        input = input.with_key().key_by("by-key", Json, |(key, _)| key.clone()).map(|(_, text)| text);
+    }
+    if let Some(gate) = settings.gate {
+        let replies =
+            input.call("gate", Text, CallOptions::default().retries(u32::MAX), move |_| await_file(gate.clone()));
+        input = replies.try_map(|(text, reply)| reply.map(|()| text));
+    }
     let output = if settings.alarms {
         input.process("alarms", Alarms)
     } else {

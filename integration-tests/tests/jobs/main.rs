@@ -5,4 +5,6 @@ mod fixture;
 mod hand_over;
 mod offsets;
 mod recovery;
+mod shuffles;
+mod time;
 mod timers;

@@ -3,6 +3,7 @@
 //! `SIMULATION_SEEDS=1000..2000` picks other seeds than the default ones.
 
 mod job;
+mod skew;
 
 use std::sync::Arc;
 use std::time::Duration;
