@@ -3,6 +3,7 @@
 pub mod dedup;
 pub mod join;
 pub mod profiles;
+pub mod saga;
 
 use std::path::PathBuf;
 

@@ -10,3 +10,7 @@ pub use timestamp::Timestamp;
 pub(crate) use timestamp::millis;
 pub(crate) use timing::Timing;
 pub(crate) use watermark::PartitionWatermark;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/time.md")]
+struct Manual;

@@ -17,6 +17,10 @@ use step::CallStep;
 use crate::graph::Role;
 use crate::{BoxError, Codec, Stream};
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../../docs/async-calls.md")]
+struct Manual;
+
 impl<T: 'static, K> Stream<T, K> {
     /// Makes an async call for each record, and passes the record on with the reply, or with the error that is left once
     /// the retries are used up. Both keep the record's key and event time, so a later step can put the reply in state.
