@@ -2,9 +2,8 @@
 //!
 //! A snapshot counts only once it has a label, which is written after its checkpoint has committed.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use prost::Message;
 
@@ -66,8 +65,8 @@ impl TaskDir {
         let path = self.snapshot(header.id());
         let mut bytes = Label { format: FORMAT, journal_id: self.journal_id.clone(), mark, header }.encode_to_vec();
         bytes.extend(crc32fast::hash(&bytes).to_be_bytes());
-        let written = File::create(path.join(LABEL)).and_then(|mut file| file.write_all(&bytes).and(file.sync_all()));
-        written.map_err(|error| failed(&path, error))?;
+        // Syncing would stall the task, and a torn label only makes the next restore longer.
+        fs::write(path.join(LABEL), bytes).map_err(|error| failed(&path, error))?;
         self.remove(|other| other != path && has_prefix(other, "snapshot-"));
         Ok(())
     }

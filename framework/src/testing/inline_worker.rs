@@ -81,7 +81,6 @@ impl InlineWorker {
     /// Lets time pass, and the coordinator do what is due.
     pub fn coordinate(&mut self, after: Duration) -> Result<Progress> {
         self.deployment.home.clock.advance(Duration::ZERO, after);
-        self.deployment.budget.rebalance();
         self.coordinator.work().inspect(|_| self.lookout.round())
     }
 

@@ -1,6 +1,5 @@
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::Write;
 use std::ops::Bound::{Excluded, Included};
 use std::path::Path;
 
@@ -89,13 +88,9 @@ impl Backend for MemoryBackend {
             record::write(Record::Row((key, Some(value))), &mut bytes);
         }
         bytes.extend(crc32fast::hash(&bytes).to_be_bytes());
-        let write = || {
-            fs::create_dir(dir)?;
-            let mut file = fs::File::create(dir.join(SNAPSHOT_FILE))?;
-            file.write_all(&bytes)?;
-            file.sync_all()
-        };
-        write().map_err(|cause| Error::storage(format_args!("write a snapshot to {}", dir.display()), cause))
+        // A torn file fails its checksum, and the journal then stands in for it.
+        let written = fs::create_dir(dir).and_then(|()| fs::write(dir.join(SNAPSHOT_FILE), bytes));
+        written.map_err(|cause| Error::storage(format_args!("write a snapshot to {}", dir.display()), cause))
     }
 
     fn bytes(&self) -> u64 {

@@ -1,18 +1,19 @@
 //! Runs the real lifecycle, coordinator, journal and state code on a simulated log and clock, under seeded faults.
 //!
-//! `SIMULATION_SEEDS=1000..2000` picks other seeds than the default ones.
+//! `scripts/simulate` runs more seeds, and `scripts/sabotage` shows that broken invariants are caught.
 
+mod faults;
 mod job;
 mod skew;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use job::{Model, Topics};
+use job::{Model, Row, Topics};
 use tempfile::TempDir;
 
 use super::inline_worker::{InlineWorker, pause_on};
-use super::{Fault, MemoryLog, TestTopic};
+use super::{MemoryLog, TestTopic};
 use crate::codec::{Bytes, Json};
 use crate::log::Log;
 use crate::runtime::{Deployment, Home, Progress};
@@ -92,26 +93,6 @@ impl Simulation {
         Ok(())
     }
 
-    fn fault(&mut self, index: usize) -> Result<()> {
-        let disk = self.disks.path().join(writer(index));
-        match self.random.u8(..12) {
-            0 => self.workers[index] = None,
-            1 => {
-                self.workers[index] = None;
-                let _ = std::fs::remove_dir_all(disk);
-            }
-            2 | 3 => self.log.expire(&writer(index)),
-            4 => self.workers[index].iter_mut().try_for_each(InlineWorker::begin_shutdown)?,
-            5 => self.log.delete_offsets("sim"),
-            6 => self.log.hold("events", self.random.u32(..self.topics.events.partitions()), self.random.bool()),
-            _ => {
-                let faults = [Fault::Abort, Fault::TimeOut, Fault::UnknownAborted, Fault::UnknownCommitted];
-                self.log.fail_next(faults[self.random.usize(..faults.len())]);
-            }
-        }
-        Ok(())
-    }
-
     /// Once faults stop, a lone worker must bring the job to its end.
     fn heal(&mut self) -> Result<()> {
         self.workers = Default::default();
@@ -128,22 +109,32 @@ impl Simulation {
     }
 }
 
-fn run(seed: u64) -> Result<()> {
+/// Returns the output in the order of its commits.
+fn run(seed: u64) -> Result<Vec<Row>> {
     let mut simulation = Simulation::new(seed)?;
     (0..1_500).try_for_each(|_| simulation.step())?;
     simulation.heal()?;
-    let mut results: Vec<_> = simulation.topics.results.take()?.into_iter().filter_map(|row| row.value).collect();
+    let output: Vec<_> = simulation.topics.results.take()?.into_iter().filter_map(|row| row.value).collect();
+    let mut results = output.clone();
     results.sort_unstable();
     assert!(results == simulation.model.results(), "seed {seed}: the output differs from the model");
     assert_eq!(simulation.topics.dead.take()?.len(), simulation.model.poisoned, "seed {seed}");
-    Ok(())
+    Ok(output)
 }
 
 #[test]
 fn output_equals_the_model_under_faults() {
-    let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or_else(|_| "0..100".into());
+    let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or_else(|_| "0..200".into());
     let (first, end) = seeds.split_once("..").expect("seeds are a range");
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         run(seed).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
     }
+}
+
+#[test]
+fn a_seed_replays_exactly() -> Result<()> {
+    for seed in 0..5 {
+        assert!(run(seed)? == run(seed)?, "seed {seed}");
+    }
+    Ok(())
 }
