@@ -1,5 +1,6 @@
 //! Sources, sinks, stateless steps, process functions and timers.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use tidegate::ErrorKind;
@@ -172,5 +173,20 @@ fn mistakes_in_the_graph_are_named() -> Result<()> {
         let error = test.checkpoint().unwrap_err();
         assert!(error.kind() == ErrorKind::Graph && error.cause().contains(expected), "{error}");
     }
+    Ok(())
+}
+
+#[test]
+fn a_task_with_too_much_uncommitted_takes_no_more_input() -> Result<()> {
+    static TAKEN: AtomicUsize = AtomicUsize::new(0);
+    let mut test = TestJob::with_settings(&[("worker.memory", "64MiB")])?;
+    let (input, output) = (test.topic_with_partitions("in", 1, Json), test.topic("out", Bytes));
+    let inflate = |(): ()| vec![TAKEN.fetch_add(1, Ordering::Relaxed) as u8; 100_000];
+    test.job().source("read", input.source()).map(inflate).sink("write", output.sink());
+    (0..300).try_for_each(|_| input.write(Record::new(())))?;
+
+    test.process()?;
+    assert!((1..150).contains(&TAKEN.load(Ordering::Relaxed)));
+    assert_eq!(test.take_output(&output)?.len(), 300);
     Ok(())
 }
