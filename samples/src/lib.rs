@@ -1,6 +1,7 @@
 //! Sample services. Each module is a job's logic with its tests; `src/bin/` connects it to Kafka.
 
 pub mod dedup;
+pub mod fraud;
 pub mod join;
 pub mod profiles;
 pub mod saga;
