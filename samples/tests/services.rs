@@ -59,3 +59,18 @@ fn sample_join() {
     // The check can fail: under another window, other samples are due.
     assert!(!traffic(&["check", "--window", "2"]).0);
 }
+
+#[test]
+fn fraud_detection() {
+    let broker = Broker::shared();
+    for (topic, partitions) in [("payments", 2), ("fraud-rules", 3), ("fraud-alerts", 1)] {
+        broker.create_topic(topic, partitions);
+    }
+    let [one, two, large] = [1, 2, 90_000].map(|cents| format!(r#"{{"currency":"EUR","cents":{cents}}}"#));
+    broker.produce("payments", [&one, &two, &large].map(|payment| Message::new("card-1", payment.as_str())));
+    broker.produce("fraud-rules", [Message::new("EUR", r#"{"small_cents": 100, "large_cents": 50000}"#)]);
+
+    let mut worker = worker(env!("CARGO_BIN_EXE_fraud-detection"), "fraud-detection");
+    worker.set("sources.read-payments.idle_after", "1s");
+    await_values(worker.start(), "fraud-alerts", &[&format!(r#"{{"probes":[{one},{two}],"strike":{large}}}"#)]);
+}

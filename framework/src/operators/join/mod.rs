@@ -88,3 +88,7 @@ fn left<L, R>(left: Option<L>, right: Option<R>) -> Option<(L, Option<R>)> {
 fn outer<L, R>(left: Option<L>, right: Option<R>) -> Option<(Option<L>, Option<R>)> {
     (left.is_some() || right.is_some()).then_some((left, right))
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../../docs/joins.md")]
+struct Manual;

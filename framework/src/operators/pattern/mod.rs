@@ -84,3 +84,7 @@ impl<K: Key, T: Clone + 'static> PatternSearch<K, T> {
         input.process_shaped(name, &pattern.shape(), Matcher { pattern, codec, outlets, keys: PhantomData })
     }
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../../docs/patterns.md")]
+struct Manual;
