@@ -19,11 +19,12 @@ mod topics;
 pub use codec::{Codec, Key};
 pub use error::{BoxError, Error, ErrorKind, Origin, Result};
 pub use graph::{Job, Keyed, KeyedStream, Stream, Unkeyed};
+pub use operators::aggregate::{Aggregate, Number};
 pub use operators::broadcast::{Broadcast, GlobalTable};
 pub use operators::call::{CallError, CallOptions};
 pub use operators::pattern::{Match, Pattern, PatternSearch, Skip};
 pub use operators::process::{CoProcess, Context, Process, SideOutput};
-pub use operators::{InOrder, join};
+pub use operators::{InOrder, Running, join, window};
 pub use settings::{Config, Start};
 pub use time::Timestamp;
 pub use topics::{Header, Partitioner, Record, Sink, Source};
@@ -32,7 +33,10 @@ pub use topics::{Header, Partitioner, Record, Sink, Source};
 pub mod prelude {
     pub use crate::codec::{Bytes, Json, Protobuf, Text};
     pub use crate::state::{AggregatingState, ListState, MapState, ReducingState, Ttl, ValueState};
-    pub use crate::{BoxError, Config, Job, KeyedStream, Record, Result, Sink, Source, Start, Stream, Timestamp};
+    pub use crate::window::{Calendar, Counted, Early, Firing, Global, Session, Sliding, Tumbling, Windowed};
+    pub use crate::{
+        Aggregate, BoxError, Config, Job, KeyedStream, Record, Result, Sink, Source, Start, Stream, Timestamp,
+    };
     pub use crate::{Broadcast, GlobalTable, Match, Pattern, Skip};
     pub use crate::{CallError, CallOptions};
     pub use crate::{CoProcess, Context, Process, SideOutput};

@@ -5,6 +5,7 @@ pub mod fraud;
 pub mod join;
 pub mod profiles;
 pub mod saga;
+pub mod trending;
 
 use std::path::PathBuf;
 

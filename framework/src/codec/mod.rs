@@ -6,6 +6,7 @@ mod json;
 mod key;
 mod plain;
 mod protobuf;
+pub(crate) mod varint;
 
 pub use json::Json;
 pub use key::Key;

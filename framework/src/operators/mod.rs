@@ -3,6 +3,7 @@
 //! A record enters a task through an [`Intake`] and is pushed from operator to operator by direct calls. An operator
 //! that keeps state or time is also a [`Step`], which the task drives between records.
 
+pub(crate) mod aggregate;
 pub(crate) mod broadcast;
 pub(crate) mod call;
 mod exchange;
@@ -15,9 +16,11 @@ mod numbers;
 mod on_time;
 pub(crate) mod pattern;
 pub(crate) mod process;
+mod running;
 mod sink;
 mod source;
 mod transform;
+pub mod window;
 
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -28,6 +31,7 @@ pub use in_order::InOrder;
 pub(crate) use late::Late;
 use numbers::Numbers;
 use on_time::OnTime;
+pub use running::Running;
 
 use crate::log::{Message, Messages};
 use crate::runtime::{Effects, Place};

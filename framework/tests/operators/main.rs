@@ -10,3 +10,4 @@ mod patterns;
 mod shuffles;
 mod time;
 mod upgrades;
+mod windows;

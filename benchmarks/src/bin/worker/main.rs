@@ -1,6 +1,7 @@
 //! One instance of a benchmark workload, on the public API and the default settings. `RIG_*` variables describe it.
 
 mod profile;
+mod window;
 
 use std::time::Duration;
 
@@ -53,7 +54,9 @@ fn main() -> Result<(), BoxError> {
             labelled.late_clicks.discard();
             labelled.samples.sink("write-samples", kafka.sink(&output, Protobuf));
         }
-        other => return Err(format!("RIG_WORKLOAD is `{other}`, not `filter`, `profile` or `join`").into()),
+        "window" => window::item_windows(job.source("read-events", read(&kafka, "events")))
+            .sink("write-windows", kafka.sink(&output, Protobuf)),
+        other => return Err(format!("RIG_WORKLOAD is `{other}`, not `filter`, `profile`, `join` or `window`").into()),
     }
     Ok(job.run()?)
 }

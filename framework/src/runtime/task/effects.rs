@@ -213,6 +213,11 @@ impl Effects {
         self.careful_until = Some(self.uptime + CAREFUL_FOR);
     }
 
+    /// Makes the error that is about to be returned restore the task as a careful one, instead of stopping the job.
+    pub fn taint(&mut self) {
+        self.tainted = true;
+    }
+
     /// Reads the clocks.
     pub(super) fn tick(&mut self) {
         let clock = &self.deployment.home.clock;

@@ -1,0 +1,11 @@
+//! Windows, combining and running totals.
+
+mod bench;
+mod calendar;
+mod combining;
+mod counted;
+mod edges;
+mod model;
+mod properties;
+mod running;
+mod triggers;
