@@ -7,5 +7,6 @@ mod counted;
 mod edges;
 mod model;
 mod properties;
+mod residue;
 mod running;
 mod triggers;
