@@ -9,7 +9,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use smallvec::SmallVec;
 
-use super::partial::InputCodec;
+use super::partial::{InputCodec, RECORD};
 use super::{Aggregate, Input};
 use crate::graph::Role;
 use crate::operators::{Downstream, Meta, Push, Step, guard};
@@ -45,7 +45,7 @@ impl<K: Key, T: 'static> KeyedStream<K, T> {
     ) -> KeyedStream<K, Input<T, A::Total>> {
         let Some(exchange) = self.exchange.take() else { return self.map(Input::Record) };
         let codec = Arc::new(InputCodec::new(exchange.codec(), totals));
-        let exchange = exchange.carrying(format!("records and totals for {meaning}"), codec.clone());
+        let exchange = exchange.carrying(format!("records and totals for {meaning}"), RECORD, codec.clone());
         let name = Arc::<str>::from(name);
         let mut combined = self.then("combine", Role::Stateless, 1, move |wiring| {
             let combiner = Combiner {

@@ -53,7 +53,9 @@ impl<T, Total: Clone> Input<T, Total> {
     }
 }
 
-/// A zero and a record; or `before` plus one, `after`, and a total.
+pub(super) const RECORD: &[u8] = &[0];
+
+/// [`RECORD`] and a record; or `before` plus one, `after`, and a total.
 pub(super) struct InputCodec<T, Total> {
     name: String,
     pub records: Arc<dyn Codec<T>>,
@@ -75,7 +77,7 @@ impl<T: 'static, Total: 'static> Codec<Input<T, Total>> for InputCodec<T, Total>
     fn encode(&self, input: &Input<T, Total>, out: &mut Vec<u8>) -> Result<(), BoxError> {
         match input {
             Input::Record(record) => {
-                write_number(0, out);
+                out.extend_from_slice(RECORD);
                 self.records.encode(record, out)
             }
             Input::Partial { total, before, after } => {

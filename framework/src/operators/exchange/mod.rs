@@ -24,6 +24,8 @@ pub(crate) struct Exchange<T> {
     keys: Option<String>,
     /// What the records are, if not the user's own.
     contents: String,
+    /// What then comes before one of the user's own records. It is left out of late records and dead letters.
+    tag: &'static [u8],
     partitions: Option<u32>,
     route: Route,
 }
@@ -47,12 +49,13 @@ impl<T> Exchange<T> {
     }
 
     /// The same exchange for other records. `contents` must differ wherever their bytes would mean something else.
-    pub fn carrying<U>(self, contents: String, codec: impl Codec<U>) -> Exchange<U> {
+    pub fn carrying<U>(self, contents: String, tag: &'static [u8], codec: impl Codec<U>) -> Exchange<U> {
         Exchange {
             name: self.name,
             codec: Arc::new(codec),
             keys: self.keys,
             contents,
+            tag,
             partitions: self.partitions,
             route: self.route,
         }
@@ -121,7 +124,8 @@ impl<T: 'static, K> Stream<T, K> {
 
     fn exchange(mut self, name: &str, codec: impl Codec<T>, keys: Option<String>, route: Route) -> Self {
         let (name, contents) = (name.to_owned(), "records".to_owned());
-        self.exchange = Some(Exchange { name, codec: Arc::new(codec), keys, contents, partitions: None, route });
+        self.exchange =
+            Some(Exchange { name, codec: Arc::new(codec), keys, contents, tag: &[], partitions: None, route });
         self.placement = Partitioner::Murmur2;
         self
     }
@@ -129,7 +133,7 @@ impl<T: 'static, K> Stream<T, K> {
     /// Adds the stream's exchange to the graph, if it has one waiting.
     #[track_caller]
     pub(crate) fn exchanged(mut self) -> Self {
-        let Some(Exchange { name, codec, keys, contents, partitions, route }) = self.exchange.take() else {
+        let Some(Exchange { name, codec, keys, contents, tag, partitions, route }) = self.exchange.take() else {
             return self;
         };
         let encoder = codec.clone();
@@ -140,7 +144,7 @@ impl<T: 'static, K> Stream<T, K> {
         });
         let sender = sent.port.node;
         let build = move |wiring: &mut Wiring<'_>| {
-            let receive = Receive::new(codec.clone(), route, sender, wiring);
+            let receive = Receive::new(codec.clone(), tag, route, sender, wiring);
             wiring.add_intake(receive);
             Ok(())
         };

@@ -14,16 +14,23 @@ use crate::{BoxError, Codec, Error, ErrorKind, Result, Timestamp};
 pub(super) struct Receive<T> {
     name: Arc<str>,
     codec: Arc<dyn Codec<T>>,
+    tag: &'static [u8],
     route: Route,
     senders: Vec<Timestamp>,
     next: Downstream<T>,
 }
 
 impl<T: 'static> Receive<T> {
-    pub fn new(codec: Arc<dyn Codec<T>>, route: Route, sender: NodeId, wiring: &mut Wiring<'_>) -> Self {
+    pub fn new(
+        codec: Arc<dyn Codec<T>>,
+        tag: &'static [u8],
+        route: Route,
+        sender: NodeId,
+        wiring: &mut Wiring<'_>,
+    ) -> Self {
         let senders = wiring.deployment.stages[wiring.deployment.plan.stage_of(sender)].partitions;
         let senders = vec![Timestamp::MIN; senders as usize];
-        Self { name: wiring.name(), codec, route, senders, next: wiring.output(0) }
+        Self { name: wiring.name(), codec, tag, route, senders, next: wiring.output(0) }
     }
 }
 
@@ -38,7 +45,8 @@ impl<T: 'static> Intake for Receive<T> {
                     *known = watermark.max(*known);
                 }
                 Frame::Record(meta, value) => {
-                    let letter = Message { key: meta.key, value: Some(value), ..Message::default() };
+                    let own = value.strip_prefix(self.tag).unwrap_or(value);
+                    let letter = Message { key: meta.key, value: Some(own), ..Message::default() };
                     effects.attempt(&letter, meta.origin, |effects| {
                         guard(&self.name, || {
                             self.next.push(self.codec.decode(value).map_err(undecodable)?, &meta, effects)

@@ -56,6 +56,7 @@ fn a_hot_key_crosses_the_shuffle_as_a_few_totals() -> Result<()> {
     ];
     for windows in kinds {
         let mut bench = Bench::new(|events| events.window(windows).count("count"))?;
+        bench.test.process()?;
         bench.test.log().hold("test-shuffle-by-key", 0, true);
         bench.send(&Vec::from_iter(0..1_000))?;
         assert!((1..500).contains(&shuffled(&bench).len()), "{} bytes", shuffled(&bench).len());
@@ -68,6 +69,7 @@ fn a_hot_key_crosses_the_shuffle_as_a_few_totals() -> Result<()> {
 #[test]
 fn combining_pauses_where_it_shrinks_nothing() -> Result<()> {
     let mut bench = Bench::new(|it| it.window(Tumbling::of(ms(10))).top("all", 1, Json, Event::clone))?;
+    bench.test.process()?;
     bench.test.log().hold("test-shuffle-by-key", 0, true);
     (1..=9_000).try_for_each(|key| bench.write(0, key, 1, 0))?;
     bench.results()?;

@@ -24,7 +24,9 @@ fn counted_windows_match_the_model() -> Result<()> {
             bench.test.crash_and_recover()?;
             results.extend(bench.results()?);
         }
-        let latest = *times.iter().max().unwrap();
+        // Windows that do not overlap forget a key whenever one is full.
+        let forgotten = if size > slide { 0 } else { times.len() / slide * slide };
+        let latest = times[forgotten..].iter().copied().max().unwrap_or(0);
         assert_eq!(bench.results_at(latest + 99)?, []);
         results.extend(bench.results_at(latest + 100)?);
 
