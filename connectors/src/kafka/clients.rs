@@ -71,8 +71,9 @@ impl Settings {
         let defaults: Pairs<'_> = &[
             ("transaction.timeout.ms", &TRANSACTION_TIMEOUT.as_millis()),
             ("message.max.bytes", &MAX_MESSAGE_BYTES),
-            // It passes while the partitions are added to the transaction, so it fills batches and delays nothing.
-            ("queue.buffering.max.ms", &1),
+            // A write ends with a flush, so this delays nothing. With a short linger, librdkafka spins whenever a batch
+            // is due while another is in flight.
+            ("queue.buffering.max.ms", &100),
             // A transaction that follows another at once is often told to try again.
             ("retry.backoff.ms", &2),
             ("retry.backoff.max.ms", &250),

@@ -79,7 +79,7 @@ impl Failure {
             | Code::UnsupportedFeature
             | Code::UnsupportedForMessageFormat
             | Code::UnsupportedCompressionType
-            | Code::NotImplemented => (Refused, "use Kafka 2.8 or later"),
+            | Code::NotImplemented => (Refused, "upgrade the brokers"),
             _ => (Unavailable, "check that the brokers in `kafka.brokers` are up and can be reached"),
         }
     }

@@ -158,13 +158,30 @@ unsafe extern "C" fn take(message: *mut sys::rd_kafka_message_t, drain: *mut c_v
     }
 }
 
+/// Spares most messages librdkafka's header parser, which allocates even to find none.
+///
 /// # Safety
-/// `message` is live.
+/// `message` is a live, fetched message.
+#[inline]
+unsafe fn has_no_headers(message: *const sys::rd_kafka_message_t) -> bool {
+    // SAFETY: the value points into the fetched batch. Only Kafka's current record format has a leader epoch, and in
+    // it the count of headers follows the value.
+    unsafe {
+        let (value, len) = ((*message).payload.cast::<u8>(), (*message).len);
+        len > 0 && !value.is_null() && sys::rd_kafka_message_leader_epoch(message) >= 0 && *value.add(len) == 0
+    }
+}
+
+/// # Safety
+/// `message` is a live, fetched message.
 #[inline]
 unsafe fn headers_of(message: *mut sys::rd_kafka_message_t, buffer: &mut Vec<u8>) -> Reply<PackedHeaders<'_>> {
     let mut list = null_mut();
     // SAFETY: the message owns the list, which owns the names and values.
     unsafe {
+        if has_no_headers(message) {
+            return Ok(PackedHeaders::default());
+        }
         match sys::rd_kafka_message_headers(message, &mut list) {
             sys::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR__NOENT => return Ok(PackedHeaders::default()),
             code => check(code)?,

@@ -158,10 +158,15 @@ impl Flight<'_> {
     }
 
     fn await_report(&mut self) -> Reply {
-        match self.deadline.checked_duration_since(Instant::now()) {
-            Some(left) => self.serve(left).map(drop),
-            None => Err(Failure::new(Code::MessageTimedOut, "the broker did not confirm the write in time")),
+        if Instant::now() > self.deadline {
+            return Err(Failure::new(Code::MessageTimedOut, "the broker did not confirm the write in time"));
         }
+        if !self.serve(Duration::ZERO)? {
+            // SAFETY: the client is live. Batches stop lingering only while a flush runs, and it cannot see them done
+            // until this thread has served their reports, so it gets the shortest time there is.
+            unsafe { sys::rd_kafka_flush(self.producer.client.ptr(), 1) };
+        }
+        Ok(())
     }
 
     /// Returns whether there was an event.

@@ -80,3 +80,11 @@ fn refusals_quote_no_secret() {
         assert!(!refusal(line).contains("hunter2"));
     }
 }
+
+#[test]
+#[cfg(not(feature = "kafka-tls"))]
+fn tls_without_its_feature_names_the_feature() {
+    for line in ["properties.security.protocol = 'SASL_SSL'", "properties.ssl.ca.location = 'ca.pem'"] {
+        assert!(refusal(line).contains("`kafka-tls`"), "{}", refusal(line));
+    }
+}
