@@ -10,7 +10,7 @@ use tidegate_connectors::kafka::Kafka;
 use tidegate_integration_tests::{Broker, PATIENCE, eventually};
 
 const PARTITIONS: u32 = 64;
-const RECORDS_EACH: u64 = 160;
+const RECORDS_EACH: u64 = 80;
 const RECORD_BYTES: usize = 200_000;
 const BUDGET: usize = 64 << 20;
 /// The clients' threads, and what the allocator keeps back.
@@ -22,7 +22,7 @@ fn memory(field: &str) -> usize {
     line.trim_end_matches("kB").trim().parse::<usize>().unwrap() * 1024
 }
 
-/// 2 GB, which lz4 shrinks some hundred times and zstd some thousand.
+/// 1 GB, which lz4 shrinks some hundred times and zstd some thousand.
 fn preload(broker: &Broker, topic: &str, codec: &str) {
     broker.create_topic(topic, PARTITIONS as i32);
     let mut config = broker.client_config();

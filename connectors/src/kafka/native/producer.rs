@@ -54,14 +54,11 @@ impl Producer {
         let deadline = Instant::now() + timeout;
         let written = Written { firsts: vec![0; writes.len()], receipts: Vec::new() };
         let mut flight = Flight { producer: self, deadline, unreported: 0, written };
-        for (index, write) in writes.iter().enumerate() {
-            let named = |failure: Failure| Failure { topic: failure.topic.or(Some(write.topic.into())), ..failure };
-            flight.send(index, write).map_err(named)?;
+        match flight.deliver(writes) {
+            Ok(()) => Ok(std::mem::take(&mut flight.written)),
+            // One refused batch makes librdkafka purge the rest, whose reports can come first.
+            Err(first) => Err(flight.recall().unwrap_or(first)),
         }
-        while flight.unreported > 0 {
-            flight.await_report()?;
-        }
-        Ok(std::mem::take(&mut flight.written))
     }
 
     fn topic(&mut self, write: &Write<'_>) -> Reply<*mut sys::rd_kafka_topic_t> {
@@ -105,6 +102,12 @@ impl Producer {
         unsafe { check_owned(sys::rd_kafka_begin_transaction(self.client.ptr())) }
     }
 
+    /// Why the open transaction has failed, if librdkafka knows. Only a transactional call tells, and this one changes
+    /// nothing.
+    pub fn transaction_failure(&mut self) -> Option<Failure> {
+        self.begin().err()
+    }
+
     pub fn send_offsets(&mut self, offsets: &[Commit<'_>], member: &Identity, timeout: Duration) -> Reply {
         let mut list = PartitionList::new();
         for commit in offsets {
@@ -137,6 +140,35 @@ struct Flight<'a> {
 }
 
 impl Flight<'_> {
+    fn deliver(&mut self, writes: &[Write<'_>]) -> Reply {
+        for (index, write) in writes.iter().enumerate() {
+            let named = |failure: Failure| Failure { topic: failure.topic.or(Some(write.topic.into())), ..failure };
+            self.send(index, write).map_err(named)?;
+        }
+        while self.unreported > 0 {
+            self.await_report()?;
+        }
+        Ok(())
+    }
+
+    /// Takes back all that is unreported, and returns any lasting failure among the reports.
+    fn recall(&mut self) -> Option<Failure> {
+        let mut lasting = None;
+        while self.unreported > 0 {
+            let everything = sys::RD_KAFKA_PURGE_F_QUEUE | sys::RD_KAFKA_PURGE_F_INFLIGHT;
+            // SAFETY: the client is live.
+            unsafe { sys::rd_kafka_purge(self.producer.client.ptr(), everything) };
+            while self.unreported > 0 {
+                match self.serve(Duration::from_millis(50)) {
+                    Ok(false) => break,
+                    Err(failure) if !failure.is_transient() => lasting = lasting.or(Some(failure)),
+                    _ => {}
+                }
+            }
+        }
+        lasting
+    }
+
     fn send(&mut self, index: usize, write: &Write<'_>) -> Reply {
         let topic = self.producer.topic(write)?;
         for (nth, message) in write.messages.iter().enumerate() {
@@ -201,12 +233,7 @@ impl Flight<'_> {
 
 impl Drop for Flight<'_> {
     fn drop(&mut self) {
-        while self.unreported > 0 {
-            let everything = sys::RD_KAFKA_PURGE_F_QUEUE | sys::RD_KAFKA_PURGE_F_INFLIGHT;
-            // SAFETY: the client is live.
-            unsafe { sys::rd_kafka_purge(self.producer.client.ptr(), everything) };
-            while self.unreported > 0 && !matches!(self.serve(Duration::from_millis(50)), Ok(false)) {}
-        }
+        self.recall();
     }
 }
 

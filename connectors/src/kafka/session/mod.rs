@@ -139,6 +139,9 @@ impl KafkaSession {
     /// Gives up a transaction that has failed before its commit.
     fn give_up<T>(&mut self, mut producer: Producer, failure: Failure, doing: &str) -> Result<Outcome<T>> {
         tracing::debug!(code = ?failure.code, "could not {doing}: {}", failure.text);
+        // When a partition may not join the transaction, its messages report only that they were purged.
+        let cause = failure.is_transient().then(|| producer.transaction_failure()).flatten();
+        let failure = cause.filter(|cause| !cause.is_transient()).unwrap_or(failure);
         if !failure.is_transient() {
             // The job is about to stop, and readers should not wait for the transaction to time out.
             let _ = producer.abort(PROMPT);
