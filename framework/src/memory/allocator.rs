@@ -19,6 +19,20 @@ pub(crate) fn retained_by<T>(_: impl FnOnce() -> T) -> Option<usize> {
     None
 }
 
+/// Returns freed pages to the system at once. jemalloc would keep them for ten seconds.
+#[cfg(feature = "jemalloc")]
+pub(super) fn return_free_pages() {
+    use tikv_jemalloc_ctl::{Access, AsName, arenas};
+    for arena in 0..arenas::narenas::read().unwrap_or_default() {
+        let name = format!("arena.{arena}.dirty_decay_ms\0");
+        // Reading fails for arenas that no thread has used.
+        let _ = name.name().read().and_then(|delay: isize| name.name().write(0_isize).and(name.name().write(delay)));
+    }
+}
+
+#[cfg(not(feature = "jemalloc"))]
+pub(super) fn return_free_pages() {}
+
 #[cfg(all(test, feature = "jemalloc"))]
 mod tests {
     #[test]

@@ -135,7 +135,11 @@ impl Budget {
 
     /// Fits the caches to the process's real memory, and moves blocks to those that gain most. Call it every 100 ms.
     pub fn rebalance(&self) {
-        let resident = self.resident();
+        let mut resident = self.resident();
+        if resident > Some(self.total) {
+            super::allocator::return_free_pages();
+            resident = self.resident();
+        }
         let mut manager = self.manager.lock();
         if let Some(resident) = resident {
             manager.follow_memory(resident, self.total);

@@ -168,11 +168,15 @@ pub struct Values<T> {
 
 impl<T: 'static> Kind for Values<T> {
     type Cell = Cell<T>;
-    const PREFETCHED: bool = true;
     const ITEM_BYTES: usize = 0;
 
     fn describe(&self) -> (String, &str, u32) {
         ("value".into(), self.format.codec.name(), self.format.version)
+    }
+
+    #[inline]
+    fn warm(cell: &Cell<T>) {
+        std::hint::black_box((cell.value.is_some(), cell.expiry));
     }
 
     fn read(&mut self, _: &[u8], row: &[u8], rows: &mut Rows) -> Result<Cell<T>> {

@@ -15,8 +15,8 @@ pub trait Kind: 'static {
     /// All that the table holds for one key. The default is known to be empty, here and in the store.
     type Cell: Default;
 
-    /// Whether a record's key is all that is needed to load its cell, which is one row.
-    const PREFETCHED: bool = false;
+    /// Whether a record's key is all that is needed to find its cell.
+    const PREFETCHED: bool = true;
 
     /// The longest key of a cell.
     const MAX_KEY_BYTES: usize = crate::state::MAX_KEY_BYTES;
@@ -34,6 +34,9 @@ pub trait Kind: 'static {
     fn unread() -> Option<Self::Cell> {
         None
     }
+
+    /// Reads what an access to the cell will read, to bring it into the CPU's cache.
+    fn warm(_: &Self::Cell) {}
 
     /// The cell of one stored row.
     fn read(&mut self, key: &[u8], row: &[u8], rows: &mut Rows) -> Result<Self::Cell>;

@@ -8,11 +8,15 @@ use crate::{Error, ErrorKind, Result};
 
 /// How many batches go without a prefetch after one that did not pay.
 const REST: u32 = 16;
+/// A table this small stays in the CPU's cache without help.
+const CACHE_RESIDENT_ENTRIES: usize = 4096;
 
 #[derive(Default)]
 pub struct Prefetcher {
     /// What was loaded for the batch under way.
     loaded: Vec<EntryId>,
+    /// The count of accesses that the batch must reach to have been worth the work.
+    expected_accesses: u64,
     batches_to_skip: u32,
 }
 
@@ -57,20 +61,31 @@ impl<K: Kind> Cache<K> {
         id
     }
 
-    pub(super) fn load_batch(&mut self, keys: &mut dyn Iterator<Item = &[u8]>, store: &mut Store) -> Result<()> {
-        if !K::PREFETCHED || self.complete || self.options.per_task {
+    /// Gets ready for a batch: its entries come into the CPU's cache, and the missing ones into the table.
+    pub(super) fn prepare(&mut self, keys: &mut dyn Iterator<Item = &[u8]>, store: &mut Store) -> Result<()> {
+        let loads = !self.complete && K::unread().is_none();
+        let warms = self.table.len() > CACHE_RESIDENT_ENTRIES;
+        if !K::PREFETCHED || self.options.per_task || !(loads || warms) {
             return Ok(());
         }
         if let Some(left) = self.prefetcher.batches_to_skip.checked_sub(1) {
             self.prefetcher.batches_to_skip = left;
             return Ok(());
         }
-        let hashed = keys.filter(|key| key.len() <= MAX_KEY_BYTES).map(|key| (self.table.hash(key), key));
-        let mut missing: Vec<_> = hashed.filter(|&(hash, key)| self.table.find(hash, key).is_none()).collect();
-        if missing.is_empty() {
-            self.prefetcher.batches_to_skip = 1;
-            return Ok(());
+        let mut hashed = Vec::with_capacity(keys.size_hint().1.unwrap_or_default());
+        hashed.extend(keys.filter(|key| key.len() <= MAX_KEY_BYTES).map(|key| (self.table.hash(key), key)));
+        self.prefetcher.expected_accesses = self.stats.accesses + hashed.len() as u64 / 4;
+        if warms {
+            self.table.warm(hashed.iter().map(|(hash, _)| *hash), K::warm);
         }
+        if loads {
+            hashed.retain(|&(hash, key)| self.table.find(hash, key).is_none());
+            self.load_together(hashed, store)?;
+        }
+        Ok(())
+    }
+
+    fn load_together(&mut self, mut missing: Vec<(ShortHash, &[u8])>, store: &mut Store) -> Result<()> {
         missing.sort_unstable_by_key(|&(hash, key)| (hash.0, key));
         missing.dedup();
         self.stats.loads += missing.len() as u64;
@@ -102,10 +117,11 @@ impl<K: Kind> Cache<K> {
         Ok(())
     }
 
-    /// Rests the prefetcher if the batch did not use most of what was loaded for it.
+    /// Rests the prefetcher if the batch did not use what was made ready for it.
     pub(super) fn review_prefetch(&mut self) {
-        let Prefetcher { loaded, batches_to_skip } = &mut self.prefetcher;
-        if loaded.iter().filter(|&&id| self.table.was_used(id)).count() < loaded.len() / 4 * 3 {
+        let Prefetcher { loaded, expected_accesses, batches_to_skip } = &mut self.prefetcher;
+        let used = loaded.iter().filter(|&&id| self.table.was_used(id)).count();
+        if self.stats.accesses < std::mem::take(expected_accesses) || used < loaded.len() / 4 * 3 {
             *batches_to_skip = REST;
         }
         loaded.clear();

@@ -24,7 +24,7 @@ impl<K: Kind> Managed for Cache<K> {
     }
 
     fn prefetch(&mut self, keys: &mut dyn Iterator<Item = &[u8]>, store: &mut Store) -> Result<()> {
-        self.load_batch(keys, store)
+        self.prepare(keys, store)
     }
 
     fn settle(&mut self, store: &mut Store, times: Times) -> Result<()> {

@@ -1,3 +1,5 @@
+use std::borrow::Borrow;
+use std::cmp::Ordering;
 use std::ops::Deref;
 
 const INLINE: usize = 30;
@@ -51,3 +53,23 @@ impl PartialEq for SmallKey {
 }
 
 impl Eq for SmallKey {}
+
+impl Ord for SmallKey {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        (**self).cmp(other)
+    }
+}
+
+impl PartialOrd for SmallKey {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Borrow<[u8]> for SmallKey {
+    #[inline]
+    fn borrow(&self) -> &[u8] {
+        self
+    }
+}

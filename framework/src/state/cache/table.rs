@@ -1,5 +1,7 @@
 //! A hash table whose entries have small, stable ids, and which lists those that have changed.
 
+use std::hint::black_box;
+
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
@@ -93,6 +95,18 @@ impl<C: Default> Table<C> {
     pub fn find(&self, hash: ShortHash, key: &[u8]) -> Option<EntryId> {
         let same = |&(other, id): &(ShortHash, EntryId)| other == hash && same_bytes(&self.slot(id).key, key);
         self.index.find(hash.wide(), same).map(|&(_, id)| id)
+    }
+
+    /// Pulls the entries that these hashes probably have into the CPU's cache. Each step is a loop of loads that do not
+    /// depend on each other, so their misses overlap; a callback would wait for them one by one.
+    pub fn warm(&self, hashes: impl Iterator<Item = ShortHash>, warm_cell: impl Fn(&C)) {
+        let found = hashes.filter_map(|hash| self.index.find(hash.wide(), |_| true));
+        let buckets: Vec<_> = found.collect();
+        let slots: Vec<_> = buckets.iter().map(|(_, id)| self.slot(*id)).collect();
+        for slot in &slots {
+            black_box((slot.key.len(), slot.uses));
+        }
+        slots.iter().for_each(|slot| warm_cell(&slot.cell));
     }
 
     #[inline]

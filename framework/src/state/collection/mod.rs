@@ -16,6 +16,7 @@ pub(super) use ordered_key::write_terminated;
 pub(super) use span::Span;
 
 use self::elements::{Element, Elements, Extra};
+use self::sorted::{FLAT, Sorted};
 use super::Store;
 use super::cache::{Cache, Goal, Kind, Marks, Rows, Sample};
 use super::format::Format;
@@ -42,8 +43,8 @@ fn read_key<K: OrderedKey>(mut suffix: &[u8]) -> Result<K> {
 
 impl<K: OrderedKey, V: 'static> Kind for Collections<K, V> {
     type Cell = Elements<K, V>;
-    /// Vectors and tree nodes are about two thirds full.
-    const ITEM_BYTES: usize = size_of::<(K, Element<V>)>() * 3 / 2 + size_of::<K>();
+    /// Vectors and tree nodes are a little over half full, and a key may be in two lists of changes.
+    const ITEM_BYTES: usize = size_of::<(K, Element<V>)>() * 7 / 4 + 2 * size_of::<K>();
 
     fn describe(&self) -> (String, &str, u32) {
         ((self.describe)(), self.format.codec.name(), self.format.version)
@@ -52,6 +53,15 @@ impl<K: OrderedKey, V: 'static> Kind for Collections<K, V> {
     fn unread() -> Option<Self::Cell> {
         let extra = Extra { gap: Some(Span::ALL), ..Extra::default() };
         Some(Elements { extra: Some(Box::new(extra)), ..Elements::default() })
+    }
+
+    #[inline]
+    fn warm(cell: &Self::Cell) {
+        if let Sorted::Flat(elements) = &cell.live
+            && let (Some(first), Some(last)) = (elements.first(), elements.last())
+        {
+            std::hint::black_box((first.1.expiry, elements[elements.len() / 2].1.expiry, last.1.expiry));
+        }
     }
 
     fn read(&mut self, _: &[u8], _: &[u8], _: &mut Rows) -> Result<Self::Cell> {
@@ -98,7 +108,7 @@ impl<K: OrderedKey, V: 'static> Kind for Collections<K, V> {
             }
         }
         rows.items -= removed_before - extra.removed.len();
-        if extra.gap.is_none() && extra.removed.is_empty() && cell.live.len() < sorted::FLAT {
+        if extra.gap.is_none() && extra.removed.is_empty() && cell.live.len() < FLAT {
             cell.extra = None;
         }
         Ok(())

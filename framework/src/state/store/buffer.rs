@@ -10,9 +10,10 @@ use hashbrown::hash_table::Entry;
 use super::record::{self, Record};
 use crate::Result;
 use crate::state::backend::{Backend, Change};
+use crate::state::cache::SmallKey;
 
-/// A tree's node space and the key's allocation, for each ordered row.
-const ORDERED_OVERHEAD: usize = 56;
+/// An ordered row's share of tree nodes that are a little over half full.
+const ORDERED_OVERHEAD: usize = 72;
 
 /// How a row will be looked for. A row is always written and read with the same one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +55,7 @@ impl ShortHash {
 pub struct Buffer {
     arena: Vec<u8>,
     points: HashTable<(ShortHash, u32)>,
-    ordered: BTreeMap<Box<[u8]>, u32>,
+    ordered: BTreeMap<SmallKey, u32>,
     ordered_bytes: usize,
 }
 
@@ -72,6 +73,14 @@ impl Buffer {
         Self { arena: Vec::with_capacity(bytes), ..Self::default() }
     }
 
+    /// Empties a buffer that was about `bytes` large, so that its pages and its index serve again.
+    pub fn recycled(mut self, bytes: usize) -> Option<Self> {
+        let fits = self.ordered.is_empty() && self.arena.capacity().abs_diff(bytes) <= bytes / 8;
+        self.arena.clear();
+        self.points.clear();
+        fits.then_some(self)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.arena.is_empty()
     }
@@ -87,7 +96,7 @@ impl Buffer {
         let index = match lookup {
             Lookup::Point if self.points.len() < self.points.capacity() => 0,
             Lookup::Point => self.points.allocation_size().max(64),
-            Lookup::Ordered => key.len() + ORDERED_OVERHEAD,
+            Lookup::Ordered => SmallKey::heap_bytes(key.len()) + ORDERED_OVERHEAD,
         };
         key.len() + value.map_or(0, <[u8]>::len) + record::OVERHEAD + index
     }
@@ -96,8 +105,8 @@ impl Buffer {
         let offset = u32::try_from(self.arena.len()).expect("buffers are sealed long before 4 GiB");
         record::write(Record::Row(change), &mut self.arena);
         if lookup == Lookup::Ordered {
-            if self.ordered.insert(key.into(), offset).is_none() {
-                self.ordered_bytes += key.len() + ORDERED_OVERHEAD;
+            if self.ordered.insert(SmallKey::join([key]), offset).is_none() {
+                self.ordered_bytes += SmallKey::heap_bytes(key.len()) + ORDERED_OVERHEAD;
             }
             return;
         }
@@ -128,13 +137,20 @@ impl Buffer {
 
     /// Writes every row's last change, in key order.
     pub fn write_to(&self, backend: &dyn Backend) -> Result<()> {
-        let offsets = self.points.iter().map(|(_, offset)| offset).chain(self.ordered.values());
-        // Sorting on a copy of each key's head spares most visits to the arena.
-        let mut order: Vec<_> = offsets.map(|&offset| (head(change_at(&self.arena, offset).0), offset)).collect();
+        let mut offsets: Vec<_> = self.points.iter().map(|&(_, offset)| offset).collect();
+        // Heads are copied in the arena's order, and sorting on them spares most later visits to it.
+        offsets.sort_unstable();
+        let mut order: Vec<_> =
+            offsets.into_iter().map(|offset| (head(change_at(&self.arena, offset).0), offset)).collect();
         let key = |offset| change_at(&self.arena, offset).0;
         order.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| key(a.1).cmp(key(b.1))));
-        for part in order.chunks(4096) {
-            backend.write(&part.iter().map(|&(_, offset)| change_at(&self.arena, offset)).collect::<Vec<_>>())?;
+        // The two kinds of row have no key in common, so each can be written in its own order.
+        let mut points = order.into_iter().map(|(_, offset)| offset);
+        for offsets in [&mut points as &mut dyn Iterator<Item = u32>, &mut self.ordered.values().copied()] {
+            let mut changes = offsets.map(|offset| change_at(&self.arena, offset)).peekable();
+            while changes.peek().is_some() {
+                backend.write(&changes.by_ref().take(1024).collect::<Vec<_>>())?;
+            }
         }
         backend.flush()
     }

@@ -34,6 +34,8 @@ pub struct DirtyRows {
     submitted: usize,
     /// How many of them the last snapshot waits for.
     before_snapshot: usize,
+    /// A written buffer that will be the next open one. It holds the room that it had.
+    spare: Option<Buffer>,
     writer: Writer,
     share: Share,
     /// Reads that the older half of the buffers answered.
@@ -42,8 +44,8 @@ pub struct DirtyRows {
 
 impl DirtyRows {
     pub fn new(writer: Writer, share: Share) -> Self {
-        let (open, sealed) = Default::default();
-        Self { open, open_limit: 0, sealed, submitted: 0, before_snapshot: 0, writer, share, marginal_hits: 0 }
+        let (open, sealed, spare) = Default::default();
+        Self { open, open_limit: 0, sealed, submitted: 0, before_snapshot: 0, spare, writer, share, marginal_hits: 0 }
     }
 
     pub fn bytes(&self) -> usize {
@@ -104,7 +106,8 @@ impl DirtyRows {
             self.submit_oldest();
         }
         self.stay_under(ceiling, self.open_limit)?;
-        self.open = Buffer::with_capacity(self.open_limit);
+        let spare = self.spare.take().and_then(|spare| spare.recycled(self.open_limit));
+        self.open = spare.unwrap_or_else(|| Buffer::with_capacity(self.open_limit));
         Ok(())
     }
 
@@ -135,7 +138,10 @@ impl DirtyRows {
         if self.open_limit > ceiling / 2 {
             self.seal();
         }
-        self.stay_under(ceiling, self.open_limit)
+        self.stay_under(ceiling, self.open_limit)?;
+        let room = ceiling.saturating_sub(self.sealed_bytes(0) + self.open_limit);
+        self.spare.take_if(|spare| self.open_limit == 0 || spare.bytes() > room);
+        Ok(())
     }
 
     fn seal(&mut self) {
@@ -154,7 +160,9 @@ impl DirtyRows {
 
     fn retire(&mut self, wait: bool) -> Result<()> {
         let written = self.writer.take_written(wait)?;
-        self.sealed.drain(..written);
+        if let Some(buffer) = self.sealed.drain(..written).next_back() {
+            self.spare = Arc::into_inner(buffer);
+        }
         self.submitted -= written;
         self.before_snapshot = self.before_snapshot.saturating_sub(written);
         Ok(())

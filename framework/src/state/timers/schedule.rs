@@ -71,6 +71,7 @@ impl Schedule {
 
 impl Kind for Schedule {
     type Cell = Cell;
+    const PREFETCHED: bool = false;
     const MAX_KEY_BYTES: usize = MAX_KEY_BYTES + MAX_NAME_BYTES + 1;
     /// A tree that grows at one end has half-full nodes.
     const ITEM_BYTES: usize = 2 * size_of::<Position>();
