@@ -21,7 +21,7 @@ pub(crate) fn retained_by<T>(_: impl FnOnce() -> T) -> Option<usize> {
 
 /// Returns freed pages to the system at once. jemalloc would keep them for ten seconds.
 #[cfg(feature = "jemalloc")]
-pub(super) fn return_free_pages() {
+pub(crate) fn return_free_pages() {
     use tikv_jemalloc_ctl::{Access, AsName, arenas};
     for arena in 0..arenas::narenas::read().unwrap_or_default() {
         let name = format!("arena.{arena}.dirty_decay_ms\0");
@@ -31,7 +31,7 @@ pub(super) fn return_free_pages() {
 }
 
 #[cfg(not(feature = "jemalloc"))]
-pub(super) fn return_free_pages() {}
+pub(crate) fn return_free_pages() {}
 
 #[cfg(all(test, feature = "jemalloc"))]
 mod tests {

@@ -55,11 +55,13 @@ impl CacheManager {
     /// Corrects for all that estimates miss: fragmentation, indexes of the backend, and the job's own memory.
     pub fn follow_memory(&mut self, resident: usize, budget: usize) {
         let comfortable = budget - budget / 16;
+        let unused = |cache: &Cache| cache.account.allowance().saturating_sub(cache.account.wanted.load(Relaxed));
+        let promised = resident + self.caches.iter().map(unused).sum::<usize>();
         if resident > budget {
-            // Freed memory takes a few rounds to leave the process, so one round corrects only a part.
-            self.limit = self.limit.min(self.granted).saturating_sub((resident - budget) / 4).max(self.least);
-        } else if resident < comfortable && self.granted + BLOCK > self.limit {
-            self.limit = (self.limit + (comfortable - resident) / 8).min(self.most);
+            // Caches take a round to shrink, so one round corrects only a part.
+            self.limit = self.limit.min(self.granted).saturating_sub((resident - budget) / 2).max(self.least);
+        } else if promised < comfortable && self.granted + BLOCK > self.limit {
+            self.limit = (self.limit + (comfortable - promised) / 8).min(self.most);
         }
     }
 

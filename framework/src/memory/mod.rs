@@ -8,7 +8,7 @@ mod budget;
 mod manager;
 mod share;
 
-pub(crate) use allocator::retained_by;
+pub(crate) use allocator::{retained_by, return_free_pages};
 pub(crate) use budget::{Budget, default_budget};
 pub(crate) use share::Share;
 

@@ -1,7 +1,7 @@
 //! Keeps a table within its allowance, and tells the cache manager what more room would be worth.
 
 use super::{Cache, Goal, Kind};
-use crate::memory::{MIB, Share};
+use crate::memory::{self, MIB, Share};
 use crate::state::eviction::Ghost;
 use crate::state::store::ShortHash;
 use crate::state::{S3Fifo, Store};
@@ -49,10 +49,15 @@ impl<K: Kind> Cache<K> {
         share.report(std::mem::take(&mut self.margin.work), 256 * allowance);
 
         while self.bytes() > allowance && self.evict(store)? {}
+        let freed = bytes - self.bytes();
         let wasted = self.table.wasted_bytes();
         if wasted > MIB / 4 && (wasted > 4 * self.table.bytes() || self.bytes() + wasted > allowance + allowance / 8) {
             self.table.compact();
             self.cleaner.restart_table();
+        }
+        // Whoever gets this room will ask for other sizes, and could not use the pages that it leaves.
+        if freed > (allowance / 16).max(2 * MIB) {
+            memory::return_free_pages();
         }
         Ok(())
     }

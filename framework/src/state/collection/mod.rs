@@ -23,7 +23,7 @@ use super::format::Format;
 use super::store::record;
 use super::ttl::Moment;
 use crate::codec::Codec;
-use crate::{Result, memory};
+use crate::{Result, Timestamp, memory};
 
 pub struct Collections<K, V> {
     pub format: Format<V>,
@@ -57,10 +57,9 @@ impl<K: OrderedKey, V: 'static> Kind for Collections<K, V> {
 
     #[inline]
     fn warm(cell: &Self::Cell) {
-        if let Sorted::Flat(elements) = &cell.live
-            && let (Some(first), Some(last)) = (elements.first(), elements.last())
-        {
-            std::hint::black_box((first.1.expiry, elements[elements.len() / 2].1.expiry, last.1.expiry));
+        if let Sorted::Flat(elements) = &cell.live {
+            let lines = elements.iter().step_by((64 / size_of::<(K, Element<V>)>()).max(1)).take(8);
+            std::hint::black_box(lines.fold(Timestamp::MIN, |latest, (_, element)| latest.max(element.expiry)));
         }
     }
 
