@@ -17,6 +17,7 @@ fetch_rocksdb() {
 
 use_rocksdb() {
   local prefix=$cache/rocksdb-$rocksdb_version host
+  local rpath=-Clink-arg=-Wl,-rpath,$prefix/lib
   if [[ ! -e $prefix.done ]] && ! has micromamba; then
     say "a first build compiles RocksDB, for 15 minutes on two cores. With micromamba on PATH, a prebuilt one is used."
     return
@@ -25,7 +26,9 @@ use_rocksdb() {
   host=$(rustc --print host-tuple | tr 'a-z-' 'A-Z_')
   export ROCKSDB_LIB_DIR=$prefix/lib
   # Unlike RUSTFLAGS, this adds to the flags in .cargo/config.toml.
-  export "CARGO_TARGET_${host}_RUSTFLAGS=-Clink-arg=-Wl,-rpath,$ROCKSDB_LIB_DIR"
+  export "CARGO_TARGET_${host}_RUSTFLAGS=$rpath"
+  # Examples in the docs are linked by rustdoc, which has flags of its own.
+  export "CARGO_TARGET_${host}_RUSTDOCFLAGS=$rpath"
 }
 
 prepare_rust() {
