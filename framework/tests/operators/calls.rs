@@ -13,10 +13,11 @@ use crate::basics::{Total, at, sorted};
 use crate::time::Alarm;
 
 type Reply = Result<u64, BoxError>;
+type Request = (u64, oneshot::Sender<Reply>);
 
 /// Keeps each request until it is answered.
 #[derive(Clone, Default)]
-struct Service(Arc<Mutex<Vec<(u64, oneshot::Sender<Reply>)>>>);
+struct Service(Arc<Mutex<Vec<Request>>>);
 
 impl Service {
     fn call(&self, request: u64) -> impl Future<Output = Reply> + use<> {

@@ -27,7 +27,7 @@ pub(super) struct CallStep<T, R> {
     attempts: Attempts<R>,
     next: Downstream<(T, Result<R, CallError>)>,
     /// The watermark of its inputs.
-    watermark: Timestamp,
+    incoming: Timestamp,
     passed_on: Timestamp,
     /// The record whose call was taken as ended, and how it ended.
     due: Pending,
@@ -45,7 +45,7 @@ impl<T: 'static, R: 'static> CallStep<T, R> {
             turns: Turns::default(),
             attempts: Attempts::new(wiring.name(), options, wiring.waker.clone()),
             next: wiring.output(0),
-            watermark: Timestamp::MIN,
+            incoming: Timestamp::MIN,
             passed_on: Timestamp::MIN,
             due: Pending::default(),
             outcome: None,
@@ -79,7 +79,7 @@ impl<T: 'static, R> Push<T> for CallStep<T, R> {
         guard(&self.name, || {
             let mut value = Vec::new();
             self.codec.encode(&record, &mut value).map_err(Error::unencodable)?;
-            self.pending.add(Pending::new(value, meta, self.watermark), &mut effects.store)
+            self.pending.add(Pending::new(value, meta, self.incoming), &mut effects.store)
         })
     }
 }
@@ -90,7 +90,7 @@ impl<T: 'static, R: 'static> Step for CallStep<T, R> {
     }
 
     fn take_due(&mut self, watermark: Timestamp, wall: Timestamp, store: &mut Store) -> Result<bool> {
-        self.watermark = watermark;
+        self.incoming = watermark;
         if !self.attempts.has_ended() {
             self.drive(wall, store)?;
         }
