@@ -181,6 +181,22 @@ fn a_job_that_follows_the_clock_is_quiet_while_nothing_waits() -> Result<()> {
 }
 
 #[test]
+fn an_idle_source_closes_a_combined_window_and_then_rests() -> Result<()> {
+    let mut test = TestJob::new()?;
+    let (input, output) = (test.topic("in", Text), test.topic::<u64>("out", Json));
+    let texts = test.job().source("read", input.source().idle_after(SECOND)).key_by("by-text", Text, String::clone);
+    texts.window(Tumbling::of(SECOND)).count("count").map(|count| count.value).sink("write", output.sink());
+    (0..5).try_for_each(|_| test.send(&input, test.wall_clock(), "tide".into()))?;
+    test.advance_wall_clock(SECOND * 3)?;
+    assert_eq!(test.take_output(&output)?, [5]);
+
+    let before = test.log().bounds("test-shuffle-by-text", 0)?;
+    test.advance_wall_clock(SECOND * 10)?;
+    assert_eq!(test.log().bounds("test-shuffle-by-text", 0)?, before);
+    Ok(())
+}
+
+#[test]
 fn ingestion_time_keeps_the_messages_times_but_none_is_late() -> Result<()> {
     let mut bench = Bench::new(&[], Source::ingestion_time)?;
     let records = [(5_000, "a"), (6_000, "b"), (2_000, "behind")];

@@ -208,6 +208,10 @@ impl<T: 'static, A: Aggregate<T>, G> Step for Combiner<T, A, G> {
         Timestamp::MIN
     }
 
+    fn next_timer(&self) -> Timestamp {
+        Timestamp::MAX
+    }
+
     fn seal(&mut self, effects: &mut Effects) -> Result<()> {
         self.gathered.flush(&mut self.next, effects)
     }
