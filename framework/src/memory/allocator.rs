@@ -4,6 +4,15 @@
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
+/// Look-ups in large tables miss the TLB without huge pages. And by default jemalloc hands a buffer over 8 MiB back to
+/// the system as soon as it is freed, so each checkpoint would fault its pages in again. `MALLOC_CONF` overrides both.
+// SAFETY: jemalloc declares this symbol weakly, as a pointer to a NUL-terminated text, for programs to define.
+#[cfg(all(feature = "jemalloc", target_os = "linux"))]
+#[expect(unsafe_code, reason = "the C library reads its options from this symbol")]
+#[unsafe(export_name = "malloc_conf")]
+#[used]
+static OPTIONS: &[u8; 32] = b"thp:always,oversize_threshold:0\0";
+
 /// The heap bytes that the result of `make` holds, if the allocator counts them.
 #[cfg(feature = "jemalloc")]
 pub(crate) fn retained_by<T>(make: impl FnOnce() -> T) -> Option<usize> {
@@ -35,6 +44,13 @@ pub(crate) fn return_free_pages() {}
 
 #[cfg(all(test, feature = "jemalloc"))]
 mod tests {
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn jemalloc_has_read_its_options() {
+        use tikv_jemalloc_ctl::{Access, AsName};
+        assert_eq!(b"opt.oversize_threshold\0".name().read(), Ok(0_usize));
+    }
+
     #[test]
     fn weighs_what_is_kept_and_not_what_was_only_used() {
         let bytes = super::retained_by(|| std::hint::black_box(vec![1_u8; 50_000])[..1024].to_vec());

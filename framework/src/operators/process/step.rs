@@ -13,6 +13,9 @@ use crate::runtime::Effects;
 use crate::state::{Declaration, Fired, Managed, Scope, States, Store, Timers, Times};
 use crate::{BoxError, Error, ErrorKind, Result, Timestamp};
 
+/// The state of this many timers is looked up together, as that of a batch of records is.
+const TIMER_BATCH: usize = 128;
+
 pub(super) struct ProcessStep<P: Process> {
     name: Arc<str>,
     function: Arc<P>,
@@ -26,6 +29,8 @@ pub(super) struct ProcessStep<P: Process> {
     passed_on: Timestamp,
     /// The timer that was taken, with the event time that its callback sees.
     due: Fired,
+    /// How many of the next event-time timers have had their state prefetched.
+    prefetched: usize,
 }
 
 fn parts<Out>() -> Parts<Out> {
@@ -71,6 +76,7 @@ impl<P: Process> ProcessStep<P> {
             incoming: Timestamp::MIN,
             passed_on: Timestamp::MIN,
             due: Fired::default(),
+            prefetched: 0,
         }
     }
 
@@ -130,6 +136,13 @@ impl<P: Process> Step for ProcessStep<P> {
         self.incoming = watermark;
         let Parts { event_timers, wall_timers, .. } = &mut self.parts;
         if event_timers.earliest() <= watermark && event_timers.pop(watermark, store, &mut self.due)? {
+            if self.prefetched == 0 {
+                self.prefetched = TIMER_BATCH;
+                event_timers.warm_next(TIMER_BATCH);
+                self.state
+                    .visit(&mut |state| state.prefetch(&mut event_timers.next_keys().take(TIMER_BATCH), store))?;
+            }
+            self.prefetched -= 1;
             return Ok(true);
         }
         self.passed_on = watermark;

@@ -1,4 +1,4 @@
-use super::{Goal, Rows};
+use super::{Goal, Rows, SmallKey};
 use crate::Result;
 use crate::state::store::{Store, split_row_key};
 use crate::state::ttl::Moment;
@@ -15,9 +15,6 @@ pub trait Kind: 'static {
     /// All that the table holds for one key. The default is known to be empty, here and in the store.
     type Cell: Default;
 
-    /// Whether a record's key is all that is needed to find its cell.
-    const PREFETCHED: bool = true;
-
     /// The longest key of a cell.
     const MAX_KEY_BYTES: usize = crate::state::MAX_KEY_BYTES;
 
@@ -32,6 +29,11 @@ pub trait Kind: 'static {
 
     /// A cell that reads its rows later, if cells of this kind do. Otherwise a cell is one row.
     fn unread() -> Option<Self::Cell> {
+        None
+    }
+
+    /// The key of the cell that a record with this key will probably ask for, if that is not the key itself.
+    fn likely_key(&self, _: &[u8]) -> Option<SmallKey> {
         None
     }
 

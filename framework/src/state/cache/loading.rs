@@ -65,11 +65,19 @@ impl<K: Kind> Cache<K> {
     pub(super) fn prepare(&mut self, keys: &mut dyn Iterator<Item = &[u8]>, store: &mut Store) -> Result<()> {
         let loads = !self.complete && K::unread().is_none();
         let warms = self.table.len() > CACHE_RESIDENT_ENTRIES;
-        if !K::PREFETCHED || self.options.per_task || !(loads || warms) {
+        if self.options.per_task || !(loads || warms) {
             return Ok(());
         }
         if let Some(left) = self.prefetcher.batches_to_skip.checked_sub(1) {
             self.prefetcher.batches_to_skip = left;
+            return Ok(());
+        }
+        if self.kind.likely_key(&[]).is_some() {
+            // A guess is not worth a read of the store.
+            let hashes: Vec<_> =
+                keys.filter_map(|key| self.kind.likely_key(key)).map(|key| self.table.hash(&key)).collect();
+            self.prefetcher.expected_accesses = self.stats.accesses + hashes.len() as u64 / 4;
+            self.table.warm(hashes.into_iter(), K::warm);
             return Ok(());
         }
         let mut hashed = Vec::with_capacity(keys.size_hint().1.unwrap_or_default());

@@ -70,6 +70,11 @@ impl OrderedKey for Timestamp {
 /// Writes `bytes` and then a zero. Zeros and ones among them become a one followed by that byte.
 #[inline]
 pub fn write_terminated(bytes: &[u8], out: &mut Vec<u8>) {
+    // Text has nothing to escape, and `min` finds that out many bytes at a time.
+    if bytes.iter().copied().min() > Some(1) {
+        out.extend_from_slice(bytes);
+        return out.push(0);
+    }
     for part in bytes.split_inclusive(|&byte| byte <= 1) {
         match part.split_last() {
             Some((&last @ ..=1, plain)) => out.extend(plain.iter().chain(&[1, last])),

@@ -53,6 +53,9 @@ impl Timers {
     pub fn set(&mut self, scope: &mut Scope<'_>, name: &[u8], at: Timestamp) -> Result<()> {
         let timer = Self::id_of(scope.key, name)?;
         let id = self.entry(timer.bytes(), scope.store)?;
+        if self.kind.last_name != name {
+            name.clone_into(&mut self.kind.last_name);
+        }
         if self.cell(id).at != Some(at) {
             scope.store.writes += 1;
             self.kind.set(timer, at, &mut self.table.change(id).cell, &mut self.rows);
@@ -87,6 +90,18 @@ impl Timers {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.kind.queue.is_empty() && self.kind.horizon.is_none()
+    }
+
+    /// Gets the next `count` timers in memory ready to fire.
+    pub fn warm_next(&self, count: usize) {
+        let hashes: Vec<_> =
+            self.kind.queue.iter().take(count).map(|next| self.table.hash(next.timer.bytes())).collect();
+        self.table.warm(hashes.into_iter(), |_| ());
+    }
+
+    /// The keys of the timers in memory, in the order in which they will fire.
+    pub fn next_keys(&self) -> impl Iterator<Item = &[u8]> {
+        self.kind.queue.iter().map(|next| next.timer.parts().0)
     }
 
     /// Takes the first timer, by time, key and name, if it is set for `up_to` or earlier.

@@ -8,7 +8,7 @@ use crate::state::store::NO_KEY;
 
 /// A timer's key, its name and the length of the name. It sorts by key, then name.
 #[derive(Clone, PartialEq, Eq)]
-pub struct TimerId(SmallKey);
+pub struct TimerId(pub SmallKey);
 
 impl TimerId {
     #[inline]

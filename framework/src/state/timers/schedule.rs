@@ -36,11 +36,13 @@ pub struct Schedule {
     pub horizon: Option<Position>,
     /// No timer is earlier than this.
     pub earliest: Timestamp,
+    /// The name of the timer that was set last. Most steps use only one.
+    pub last_name: Vec<u8>,
 }
 
 impl Default for Schedule {
     fn default() -> Self {
-        Self { queue: BTreeSet::new(), horizon: None, earliest: Timestamp::MAX }
+        Self { queue: BTreeSet::new(), horizon: None, earliest: Timestamp::MAX, last_name: Vec::new() }
     }
 }
 
@@ -71,13 +73,16 @@ impl Schedule {
 
 impl Kind for Schedule {
     type Cell = Cell;
-    const PREFETCHED: bool = false;
     const MAX_KEY_BYTES: usize = MAX_KEY_BYTES + MAX_NAME_BYTES + 1;
     /// A tree that grows at one end has half-full nodes.
     const ITEM_BYTES: usize = 2 * size_of::<Position>();
 
     fn describe(&self) -> (String, &str, u32) {
         ("timers".into(), "timers", 1)
+    }
+
+    fn likely_key(&self, key: &[u8]) -> Option<SmallKey> {
+        Some(TimerId::new(key, &self.last_name).0)
     }
 
     fn inherit(&mut self) {
