@@ -33,6 +33,9 @@ fn tuning(options: BackendOptions<'_>) -> Options {
     // Merging many files at once rewrites each row less often.
     tuning.set_compaction_style(DBCompactionStyle::Universal);
     tuning.set_level_zero_file_num_compaction_trigger(8);
+    // A compaction holds a buffer for each input, and eight bytes for each key of the file that it is writing.
+    tuning.set_compaction_readahead_size(BATCH_BYTES);
+    tuning.set_target_file_size_base(4 * options.write_memory as u64);
     tuning.set_avoid_unnecessary_blocking_io(true);
     tuning.set_max_file_opening_threads(1);
     tuning.set_log_level(LogLevel::Warn);
