@@ -135,14 +135,16 @@ impl Budget {
 
     /// Fits the caches to the process's real memory, and moves blocks to those that gain most. Call it every 100 ms.
     pub fn rebalance(&self) {
+        // Flushes and compactions come and go between two looks, and need some room left.
+        let target = self.total - (self.total / 32).max(8 * MIB);
         let mut resident = self.resident();
-        if resident > Some(self.total) {
+        if resident > Some(target) {
             super::allocator::return_free_pages();
             resident = self.resident();
         }
         let mut manager = self.manager.lock();
         if let Some(resident) = resident {
-            manager.follow_memory(resident, self.total);
+            manager.follow_memory(resident, target);
         }
         manager.move_blocks();
     }

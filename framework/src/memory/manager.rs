@@ -29,11 +29,13 @@ pub(super) struct CacheManager {
     least: usize,
     most: usize,
     granted: usize,
+    /// The highest recent resident memory, slowly forgotten.
+    peak: usize,
 }
 
 impl CacheManager {
     pub fn new(limit: usize, most: usize) -> Self {
-        Self { caches: Vec::new(), limit, least: limit / 8, most, granted: 0 }
+        Self { caches: Vec::new(), limit, least: limit / 8, most, granted: 0, peak: 0 }
     }
 
     pub fn register(&mut self, account: Arc<Account>) {
@@ -56,7 +58,8 @@ impl CacheManager {
     pub fn follow_memory(&mut self, resident: usize, budget: usize) {
         let comfortable = budget - budget / 16;
         let unused = |cache: &Cache| cache.account.allowance().saturating_sub(cache.account.wanted.load(Relaxed));
-        let promised = resident + self.caches.iter().map(unused).sum::<usize>();
+        self.peak = resident.max(self.peak.saturating_sub(budget / 256));
+        let promised = self.peak + self.caches.iter().map(unused).sum::<usize>();
         if resident > budget {
             // Caches take a round to shrink, so one round corrects only a part.
             self.limit = self.limit.min(self.granted).saturating_sub((resident - budget) / 2).max(self.least);
