@@ -71,3 +71,7 @@ impl<K: Key, T: 'static> WindowedStream<K, T> {
         Self { late: Some(output), ..self }
     }
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../../docs/windows.md")]
+struct Manual;
