@@ -110,6 +110,11 @@ pub(crate) trait Step {
         Ok(())
     }
 
+    /// Learns that the timer has failed, and has been undone and set aside.
+    fn go_on(&mut self, _effects: &mut Effects) -> Result<()> {
+        Ok(())
+    }
+
     /// That timer as a dead letter: its key, and its name as the value.
     fn due(&self) -> Message<'_> {
         Message::default()

@@ -80,6 +80,18 @@ pub trait Process: Send + Sync + 'static {
         let _ = (state, ctx);
         Err(unhandled(timer))
     }
+
+    /// Is told of a timer that has failed and gone to the dead letters, with the state as it was before. That timer will
+    /// not fire again, so this is the place to remove what it would have, or to set the next. An error stops the job.
+    fn after_failed_timer(
+        &self,
+        timer: &str,
+        state: &mut Self::State,
+        ctx: &mut Context<'_, Self::Key, Self::Out>,
+    ) -> Result<(), BoxError> {
+        let _ = (timer, state, ctx);
+        Ok(())
+    }
 }
 
 fn unhandled(timer: &str) -> BoxError {

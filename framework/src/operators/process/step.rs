@@ -80,6 +80,20 @@ impl<P: Process> ProcessStep<P> {
         }
     }
 
+    fn call_for_timer(
+        &mut self,
+        effects: &mut Effects,
+        callback: impl FnOnce(&P, &str, &mut P::State, &mut Context<'_, P::Key, P::Out>) -> Result<(), BoxError>,
+    ) -> Result<()> {
+        let due = std::mem::take(&mut self.due);
+        let key = Some(&due.key[..]);
+        let meta = Meta { key, timestamp: due.at, watermark: self.passed_on.max(due.at.previous()), origin: None };
+        let name = String::from_utf8_lossy(&due.name);
+        let result = self.call(&meta, effects, |function, state, context| callback(function, &name, state, context));
+        self.due = due;
+        result
+    }
+
     #[inline]
     fn call(
         &mut self,
@@ -156,13 +170,11 @@ impl<P: Process> Step for ProcessStep<P> {
     }
 
     fn fire(&mut self, effects: &mut Effects) -> Result<()> {
-        let due = std::mem::take(&mut self.due);
-        let key = Some(&due.key[..]);
-        let meta = Meta { key, timestamp: due.at, watermark: self.passed_on.max(due.at.previous()), origin: None };
-        let name = String::from_utf8_lossy(&due.name);
-        let result = self.call(&meta, effects, |function, state, context| function.on_timer(&name, state, context));
-        self.due = due;
-        result
+        self.call_for_timer(effects, P::on_timer)
+    }
+
+    fn go_on(&mut self, effects: &mut Effects) -> Result<()> {
+        self.call_for_timer(effects, P::after_failed_timer)
     }
 
     fn due(&self) -> Message<'_> {

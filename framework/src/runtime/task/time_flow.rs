@@ -50,7 +50,11 @@ impl TimeFlow {
                     let origin = origin.as_ref().map(Place::from);
                     if !effects.skips(origin) {
                         let failure = effects.try_out(origin, |effects| step.borrow_mut().fire(effects))?;
+                        let has_failed = failure.is_some();
                         effects.conclude(&step.borrow().due(), origin, failure)?;
+                        if has_failed {
+                            step.borrow_mut().go_on(effects)?;
+                        }
                     }
                     fired += 1;
                     if fired == SLICE || effects.outbox.bytes() >= room {
