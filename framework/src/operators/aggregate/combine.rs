@@ -55,7 +55,8 @@ impl<K: Key, T: 'static> KeyedStream<K, T> {
                 gathered: Gathered {
                     aggregate: aggregate.clone(),
                     codec: codec.clone(),
-                    table: HashTable::new(),
+                    entries: Vec::new(),
+                    index: HashTable::new(),
                     hasher: RandomState::default(),
                     bytes: 0,
                     max_bytes: MAX_BYTES.min(wiring.deployment.allowance.for_one_task().0 / 2),
@@ -80,7 +81,9 @@ struct Combiner<T, A: Aggregate<T>, G> {
 struct Gathered<T, A: Aggregate<T>> {
     aggregate: Arc<A>,
     codec: Arc<InputCodec<T, A::Total>>,
-    table: HashTable<Entry<A::Total>>,
+    /// In the order of their making, so that those of the current window lie together in the processor's cache.
+    entries: Vec<Entry<A::Total>>,
+    index: HashTable<u32>,
     hasher: RandomState,
     bytes: usize,
     max_bytes: usize,
@@ -126,7 +129,7 @@ impl<T: 'static, A: Aggregate<T>> Gathered<T, A> {
     /// Returns whether the table must be emptied.
     #[inline]
     fn add(&mut self, record: &T, group: Group, meta: &Meta<'_>) -> Result<bool, BoxError> {
-        let Self { table, hasher, scratch, .. } = self;
+        let Self { entries, index, hasher, scratch, .. } = self;
         let (key, at) = (meta.key.unwrap_or_default(), meta.timestamp);
         if self.trial.records == 0 {
             scratch.clear();
@@ -135,8 +138,10 @@ impl<T: 'static, A: Aggregate<T>> Gathered<T, A> {
         }
         self.trial.records += 1;
         let hash = hasher.hash_one((key, group));
-        let entry = match table.find_mut(hash, |entry| entry.group == group && *entry.key == *key) {
-            Some(entry) => {
+        let is_own = |entry: &Entry<_>| entry.group == group && *entry.key == *key;
+        let entry = match index.find(hash, |place| is_own(&entries[*place as usize])) {
+            Some(place) => {
+                let entry = &mut entries[*place as usize];
                 self.aggregate.add(&mut entry.total, record)?;
                 (entry.earliest, entry.latest) = (entry.earliest.min(at), entry.latest.max(at));
                 entry
@@ -154,7 +159,9 @@ impl<T: 'static, A: Aggregate<T>> Gathered<T, A> {
                     bytes: 0,
                     total: self.aggregate.first(record)?,
                 };
-                table.insert_unique(hash, entry, |entry| hasher.hash_one((&*entry.key, entry.group))).into_mut()
+                let rehash = |entry: &Entry<_>| hasher.hash_one((&*entry.key, entry.group));
+                index.insert_unique(hash, entries.len() as u32, |place| rehash(&entries[*place as usize]));
+                entries.push_mut(entry)
             }
         };
         entry.records = entry.records.wrapping_add(1);
@@ -171,8 +178,12 @@ impl<T: 'static, A: Aggregate<T>> Gathered<T, A> {
     }
 
     fn flush(&mut self, next: &mut Downstream<Input<T, A::Total>>, effects: &mut Effects) -> Result<()> {
+        if self.entries.is_empty() {
+            return Ok(());
+        }
         self.bytes = 0;
-        for Entry { key, timestamp, watermark, earliest, latest, bytes, total, .. } in self.table.drain() {
+        self.index.clear();
+        for Entry { key, timestamp, watermark, earliest, latest, bytes, total, .. } in self.entries.drain(..) {
             self.trial.sent_bytes += FRAME_BYTES + key.len() + bytes as usize;
             let partial = Input::Partial { total, before: timestamp.since(earliest), after: latest.since(timestamp) };
             let meta = Meta { key: Some(&key), timestamp, watermark, origin: None };

@@ -34,7 +34,7 @@ impl<K: Key, T: 'static> WindowedStream<K, T> {
         };
         match *layout {
             // Other results than final ones need each window's own total at hand.
-            Layout::Grid(grid) if grid.size > grid.slide && self.trigger.is_none() && self.lateness.is_zero() => {
+            Layout::Grid(grid) if self.trigger.is_none() && self.lateness.is_zero() => {
                 let late = Late::new(self.late, &self.stream);
                 let panes = Panes { grid, aggregate, codec, late, key: PhantomData };
                 combine(self.stream).process_shaped(name, &format!("{meaning}, in panes"), panes)

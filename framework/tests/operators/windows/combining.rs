@@ -113,3 +113,27 @@ fn a_total_that_is_too_large_for_a_message_crosses_as_its_records() -> Result<()
     assert_eq!(bench.results_at(99)?, [9]);
     Ok(())
 }
+
+#[test]
+fn a_result_that_fails_takes_no_other_with_it() -> Result<()> {
+    let kinds: [(Windows<Event>, &[i64]); 4] = [
+        (Tumbling::of(ms(10)).into(), &[1, 25, 45]),
+        (Sliding::of(ms(20), ms(10)).into(), &[1, 14, 38, 25, 45, 45]),
+        (Session::with_gap(ms(5)).into(), &[1, 25, 45]),
+        (Windows::from(Counted::of(9).or_after(ms(5))), &[]),
+    ];
+    for (windows, expected) in kinds {
+        let mut bench = Bench::new(|events| {
+            let sums = events.window(windows).sum("sum", |event| event.value);
+            sums.try_map(|sum| if [13, 84].contains(&sum.value) { Err("unlucky") } else { Ok(sum.value) })
+        })?;
+        let dead = bench.test.topic("dead", Bytes);
+        bench.test.job().dead_letters(dead.sink());
+        bench.send(&[1, 13, 25, 45])?;
+        assert_eq!(bench.results_at(99)?, expected);
+        bench.send(&[100])?;
+        assert_eq!(bench.results_at(999)?[0], 100);
+        assert_eq!(bench.test.take_output(&dead)?.len(), usize::from(expected.len() < 6));
+    }
+    Ok(())
+}

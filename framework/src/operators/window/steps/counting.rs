@@ -67,6 +67,17 @@ impl<K: Key, T: 'static, A: Aggregate<T>, S: Shelf<T, A::Total>> Process for Cou
         }
         Ok(())
     }
+
+    fn after_failed_timer(
+        &self,
+        timer: &str,
+        state: &mut Self::State,
+        ctx: &mut Ctx<'_, K, T, A, S>,
+    ) -> Result<(), BoxError> {
+        // Without its count, the key has no news to report.
+        state.0.clear(ctx)?;
+        self.on_timer(timer, state, ctx)
+    }
 }
 
 impl<K: Key, T: 'static, A: Aggregate<T>, S: Shelf<T, A::Total>> Counting<K, T, A, S> {

@@ -35,9 +35,10 @@ fn timer(kind: &str, id: Id) -> String {
     format!("{kind} {} {}", id.0, id.1)
 }
 
-fn parse_timer(name: &str) -> Option<(&str, Id)> {
+fn parse_timer(name: &str) -> Result<(&str, Id), BoxError> {
     let mut parts = name.split(' ');
-    Some((parts.next()?, (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?)))
+    let mut part = || parts.next().ok_or("the timer is not a window's");
+    Ok((part()?, (part()?.parse()?, part()?.parse()?)))
 }
 
 impl<K: Key, T: 'static, A: Aggregate<T>, S: Shelf<T, A::Total>> Process for Timed<K, T, A, S> {
@@ -89,7 +90,7 @@ impl<K: Key, T: 'static, A: Aggregate<T>, S: Shelf<T, A::Total>> Process for Tim
     }
 
     fn on_timer(&self, name: &str, state: &mut Self::State, ctx: &mut Ctx<'_, K, T, A, S>) -> Result<(), BoxError> {
-        let (kind, id) = parse_timer(name).ok_or("the timer is not a window's")?;
+        let (kind, id) = parse_timer(name)?;
         if kind == TRIGGER {
             let Some(row) = state.0.get_mut(ctx, &id)? else { return Ok(()) };
             row.progress.has_timer = false;
@@ -98,22 +99,46 @@ impl<K: Key, T: 'static, A: Aggregate<T>, S: Shelf<T, A::Total>> Process for Tim
             let is_closed = ctx.watermark().min(ctx.timestamp()) >= self.layout.closes(row.window);
             return self.act(action, if is_closed { Firing::Update } else { Firing::Early }, id, state, ctx);
         }
-        // Only sessions and windows with an allowed lateness can outlive this timer.
-        if matches!(self.layout, Layout::Sessions(_)) || !self.lateness.is_zero() {
-            let Some(row) = state.0.get(ctx, &id)? else { return Ok(()) };
-            let closes = self.layout.closes(row.window);
-            if ctx.timestamp() < closes {
-                return Ok(ctx.set_timer(name, closes)?);
-            } else if ctx.timestamp() < closes + self.lateness {
-                ctx.set_timer(name, closes + self.lateness)?;
-                return self.act(Action::Fire, Firing::OnTime, id, state, ctx);
-            }
+        self.close(id, true, state, ctx)
+    }
+
+    fn after_failed_timer(
+        &self,
+        name: &str,
+        state: &mut Self::State,
+        ctx: &mut Ctx<'_, K, T, A, S>,
+    ) -> Result<(), BoxError> {
+        let (kind, id) = parse_timer(name)?;
+        if kind == CLOSE {
+            return self.close(id, false, state, ctx);
         }
-        self.act(Action::FireAndPurge, Firing::Final, id, state, ctx)
+        if let Some(row) = state.0.get_mut(ctx, &id)? {
+            row.progress.has_timer = false;
+        }
+        Ok(())
     }
 }
 
 impl<K: Key, T: 'static, A: Aggregate<T>, S: Shelf<T, A::Total>> Timed<K, T, A, S> {
+    fn close(
+        &self,
+        id: Id,
+        reports: bool,
+        state: &mut State<T, A, S>,
+        ctx: &mut Ctx<'_, K, T, A, S>,
+    ) -> Result<(), BoxError> {
+        let Some(row) = state.0.get(ctx, &id)? else { return Ok(()) };
+        let closes = self.layout.closes(row.window);
+        if ctx.timestamp() < closes {
+            Ok(ctx.set_timer(timer(CLOSE, id), closes)?)
+        } else if ctx.timestamp() < closes + self.lateness {
+            ctx.set_timer(timer(CLOSE, id), closes + self.lateness)?;
+            self.act(if reports { Action::Fire } else { Action::Wait }, Firing::OnTime, id, state, ctx)
+        } else {
+            self.act(if reports { Action::FireAndPurge } else { Action::Purge }, Firing::Final, id, state, ctx)
+        }
+    }
+
     /// Returns whether the record was late for all of them.
     #[inline]
     fn add_to_each(
