@@ -136,6 +136,13 @@ impl Error {
         )
     }
 
+    /// A failed write to a path that the user gave.
+    #[cold]
+    pub(crate) fn unwritable(path: &std::path::Path, cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Storage, format_args!("could not write {}: {cause}", path.display()))
+            .with_remedy("give a path in a writable directory with room")
+    }
+
     /// What went wrong, in broad terms.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind

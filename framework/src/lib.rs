@@ -25,7 +25,8 @@ pub use operators::call::{CallError, CallOptions};
 pub use operators::pattern::{Match, Pattern, PatternSearch, Skip};
 pub use operators::process::{CoProcess, Context, Process, SideOutput};
 pub use operators::{InOrder, Running, join, window};
-pub use settings::{Config, Start};
+pub use runtime::{Removal, Savepoint, Then};
+pub use settings::{Config, End, Start};
 pub use time::Timestamp;
 pub use topics::{Header, Partitioner, Record, Sink, Source};
 

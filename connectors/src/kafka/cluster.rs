@@ -181,6 +181,28 @@ impl Log for Cluster {
         position.map_err(|failure| failure.while_trying(doing))
     }
 
+    fn members(&self, group: &str) -> Result<usize> {
+        match self.admin()?.members(group) {
+            Err(failure) if failure.code == Code::GroupIdNotFound => Ok(0),
+            Err(failure) => Err(failure.while_trying(format_args!("describe group `{group}`"))),
+            Ok(members) => Ok(members.len()),
+        }
+    }
+
+    fn remove_group(&self, group: &str) -> Result<()> {
+        match self.admin()?.delete_group(group) {
+            Err(failure) if failure.code == Code::GroupIdNotFound => Ok(()),
+            reply => reply.map_err(|failure| failure.while_trying(format_args!("delete group `{group}`"))),
+        }
+    }
+
+    fn remove_topic(&self, topic: &str) -> Result<()> {
+        match self.admin()?.delete_topic(topic) {
+            Err(failure) if failure.is_missing_topic() => Ok(()),
+            reply => reply.map_err(|failure| failure.while_trying(format_args!("delete topic `{topic}`"))),
+        }
+    }
+
     fn join(&self, membership: &Membership) -> Result<Box<dyn Session>> {
         Ok(Box::new(KafkaSession::join(self.clone(), membership.clone())?))
     }

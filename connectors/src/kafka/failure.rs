@@ -58,6 +58,8 @@ impl Failure {
                 "let the job's principal read its inputs, write its outputs, and use the topics, the group and the \
                  transactional ids that start with the job's name",
             ),
+            Code::NonEmptyGroup => (Refused, "stop the job's workers"),
+            Code::TopicDeletionDisabled => (Refused, "have the cluster's operator set `delete.topic.enable`"),
             Code::FencedInstanceId => (Refused, "give each worker an identity of its own"),
             Code::InconsistentGroupProtocol | Code::GroupMaxSizeReached => {
                 (Refused, "stop the other consumers in the job's group, or give the job another name")

@@ -1,9 +1,10 @@
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::{Graph, Plan};
-use crate::{Config, Result, Sink};
+use crate::{Config, Error, ErrorKind, Result, Sink};
 
 /// A graph of named steps, and the settings to run it with.
 ///
@@ -12,12 +13,13 @@ use crate::{Config, Result, Sink};
 pub struct Job {
     pub(crate) graph: Rc<RefCell<Graph>>,
     config: Config,
+    plan: OnceCell<Result<Arc<Plan>>>,
 }
 
 impl Job {
     /// An empty job with these settings.
     pub fn new(config: Config) -> Self {
-        Self { graph: Rc::default(), config }
+        Self { graph: Rc::default(), config, plan: OnceCell::new() }
     }
 
     /// An empty job with the settings of a TOML file, and those of the environment over them.
@@ -51,12 +53,23 @@ impl Job {
         self.graph.borrow_mut().renamed.push((old.into(), new.into()));
     }
 
-    /// Runs one worker of the job until the process gets SIGTERM or SIGINT, or the job cannot go on.
+    /// Runs one worker of the job until the process gets SIGTERM or SIGINT, the job [ends](crate::End) or
+    /// is [stopped](crate::Then::Stop), or it cannot go on.
     pub fn run(self) -> Result<()> {
         crate::runtime::run(self.plan()?, &self.config)
     }
 
-    pub(crate) fn plan(&self) -> Result<Plan> {
-        Plan::new(self.graph.take())
+    pub(crate) fn plan(&self) -> Result<Arc<Plan>> {
+        let plan = self.plan.get_or_init(|| Plan::new(self.graph.take()).map(Arc::new)).clone()?;
+        let later = self.graph.borrow();
+        if later.nodes.is_empty()
+            && later.dropped.is_empty()
+            && later.renamed.is_empty()
+            && later.dead_letters.is_none()
+        {
+            return Ok(plan);
+        }
+        Err(Error::new(ErrorKind::Graph, "the job was changed after it had been used")
+            .with_remedy("build all of it before calling anything that reads or writes its state"))
     }
 }

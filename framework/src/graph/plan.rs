@@ -52,6 +52,15 @@ impl Plan {
         sinks.chain(self.graph.dead_letters.iter().map(|(_, topic)| ("dead letters", &**topic)))
     }
 
+    /// Whether a stage does nothing but send a global table to the tasks that use it.
+    pub fn only_sends_a_table(&self, stage: usize) -> bool {
+        self.nodes_of(stage).any(|(_, node)| node.is_timeless)
+            && self.nodes_of(stage).all(|(_, node)| match node.role {
+                Role::ShuffleOut => node.is_timeless,
+                _ => matches!(node.role, Role::Source { .. } | Role::Stateless),
+            })
+    }
+
     /// The nearest nodes upstream that have a watermark. The least of theirs is this node's.
     pub fn time_inputs(&self, node: NodeId) -> Vec<NodeId> {
         let nearest = |port: &Port| match self.graph.nodes[port.node].keeps_time() {

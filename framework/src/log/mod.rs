@@ -51,6 +51,15 @@ pub trait Log: Send + Sync + 'static {
     /// What `group` has committed for a partition. It is `Unavailable` while an open transaction may yet change that.
     fn committed(&self, group: &str, topic: &str, partition: u32) -> Result<Option<Position>>;
 
+    /// How many members a group has. One that has died counts until its session times out.
+    fn members(&self, group: &str) -> Result<usize>;
+
+    /// Forgets a group that has no members, and its offsets, if there is such a group.
+    fn remove_group(&self, group: &str) -> Result<()>;
+
+    /// Deletes a topic, if there is one. It may be described for a moment longer.
+    fn remove_topic(&self, topic: &str) -> Result<()>;
+
     /// Joins a job's group. Any transaction left open under the same writer has ended when this returns.
     fn join(&self, membership: &Membership) -> Result<Box<dyn Session>>;
 }

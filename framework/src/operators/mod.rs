@@ -139,6 +139,11 @@ pub(crate) trait Step {
         Timestamp::MAX
     }
 
+    /// Whether it waits for replies from outside. A drain waits for them too.
+    fn is_calling(&self) -> bool {
+        false
+    }
+
     /// Whether the task must take no input for now.
     fn is_full(&self) -> bool {
         false

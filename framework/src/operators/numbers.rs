@@ -1,5 +1,6 @@
 use crate::Result;
 use crate::codec::Protobuf;
+use crate::state::portable::Spread;
 use crate::state::{Access, Managed, States, ValueState};
 
 /// Rising numbers for a step's stored records. There is one counter for the task, so none is left behind for a key.
@@ -7,7 +8,7 @@ pub(crate) struct Numbers(ValueState<u64>);
 
 impl Numbers {
     pub fn new() -> Self {
-        Self(ValueState::new("numbers", Protobuf).per_task())
+        Self(ValueState::new("numbers", Protobuf).spread(Spread::Greatest))
     }
 
     #[inline]

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::TaskId;
 use super::coordinator::Allowance;
+use super::drain::{Drains, Orders};
 use super::flow::Flow;
 use super::manifest::{self, Manifest, StageRecord, StateRecord, journal_topic};
 use super::patience::{Pause, patiently};
@@ -17,7 +18,8 @@ use crate::memory::{self, Budget};
 use crate::settings::Settings;
 use crate::state::{StateSettings, Storage};
 use crate::time::Clock;
-use crate::{Error, ErrorKind, Result, Start};
+use crate::topics::SourceSpec;
+use crate::{End, Error, ErrorKind, Result, Start};
 
 /// A restore reads a journal through this share of the memory for input.
 const JOURNALS_SHARE: usize = 4;
@@ -34,7 +36,7 @@ pub(crate) struct Home {
 }
 
 pub(crate) struct Deployment {
-    pub plan: Plan,
+    pub plan: Arc<Plan>,
     pub settings: Settings,
     pub home: Home,
     pub budget: Arc<Budget>,
@@ -42,6 +44,7 @@ pub(crate) struct Deployment {
     pub allowance: Allowance,
     pub dead_letter_rate: DeadLetterRate,
     pub flow: Flow,
+    pub drains: Drains,
     pub stages: Vec<StageLayout>,
     pub slots: Arc<Topic>,
     /// Takes late records that the user has named no output for.
@@ -72,17 +75,36 @@ pub(crate) struct InputLayout {
     pub topic: Arc<Topic>,
     pub feed: Arc<dyn Feed>,
     pub start: Start,
+    pub end: Option<End>,
     pub is_shuffle: bool,
+    /// Whether it is the source of a global table.
+    pub is_table: bool,
     /// A group has one offset for each partition, so only a topic's first reader shows its progress there.
     pub mirrored: bool,
 }
 
 impl Deployment {
-    pub fn prepare(plan: Plan, settings: Settings, home: Home, pause: Pause<'_>) -> Result<Self> {
+    pub fn prepare(plan: Arc<Plan>, settings: Settings, home: Home, pause: Pause<'_>) -> Result<Self> {
         let sources = plan.graph.nodes.iter().filter(|node| matches!(node.role, Role::Source { .. }));
         settings.sources.refuse_unknown(sources.map(|node| &*node.name))?;
+        let job = &settings.job.name;
+        let (manifest, orders) = match settings.worker.drain_only {
+            true => manifest::as_stored(&plan, job, pause)?,
+            false => manifest::agree(&plan, job, pause, |stages| budget_for(stages, &settings).map(drop))?,
+        };
+        orders.refuse_if_stopped(job)?;
+        Self::under(manifest, &orders, plan, settings, home, pause)
+    }
+
+    pub(super) fn under(
+        manifest: Manifest,
+        orders: &Orders,
+        plan: Arc<Plan>,
+        settings: Settings,
+        home: Home,
+        pause: Pause<'_>,
+    ) -> Result<Self> {
         let (log, job) = (plan.log.clone(), &settings.job.name);
-        let manifest = manifest::agree(&plan, job, pause, |stages| budget_for(stages, &settings).map(drop))?;
         let budget = budget_for(&manifest.stages, &settings)?;
         let topics = patiently(pause, || describe_topics(&plan, &manifest, job))?;
         let stages = patiently(pause, || lay_out(&plan, &manifest, &settings, &topics, budget.input()))?;
@@ -100,6 +122,7 @@ impl Deployment {
             allowance: Allowance::new(budget.uncommitted()),
             dead_letter_rate: DeadLetterRate::default(),
             flow: Flow::new(&plan, &settings, &stages),
+            drains: Drains::new(orders, &stages, settings.worker.drain_only, &home.clock),
             slots,
             late,
             revision: manifest.revision,
@@ -178,6 +201,12 @@ pub(super) fn existing(log: &dyn Log, topic: &str, step: &str) -> Result<TopicIn
     })
 }
 
+/// Where a source starts and ends. Settings override the code.
+pub(super) fn span_of(step: &str, spec: &SourceSpec, settings: &Settings) -> (Start, Option<End>) {
+    let set = settings.sources.get(step).cloned().unwrap_or_default();
+    (set.start.unwrap_or_else(|| spec.start.clone()), set.end.or_else(|| spec.end.clone()))
+}
+
 /// A lone worker carries every task.
 fn budget_for(stages: &[StageRecord], settings: &Settings) -> Result<Arc<Budget>> {
     let tasks = stages.iter().map(|stage| stage.partitions as usize).sum();
@@ -209,19 +238,19 @@ fn lay_out(
     let mut stages = Vec::new();
     for (index, stage) in manifest.stages.iter().enumerate() {
         let starts = plan.nodes_of(index).filter_map(|(id, node)| match &node.role {
-            Role::Source { spec, .. } => {
-                Some((id, settings.sources.get(&node.name).and_then(|source| source.start).unwrap_or(spec.start)))
-            }
-            Role::ShuffleIn { .. } => Some((id, Start::Earliest)),
+            Role::Source { spec, .. } => Some((id, span_of(&node.name, spec, settings))),
+            Role::ShuffleIn { .. } => Some((id, (Start::Earliest, None))),
             _ => None,
         });
-        let inputs = starts.zip(&stage.inputs).map(|((node, start), input)| {
+        let inputs = starts.zip(&stage.inputs).map(|((node, (start, end)), input)| {
             Ok(InputLayout {
                 node,
                 step: input.step.clone(),
                 topic: topics[&input.topic].clone(),
                 feed: plan.log.feed(&input.topic, stage.partitions, input_memory)?,
                 start,
+                end,
+                is_table: plan.only_sends_a_table(index),
                 is_shuffle: input.shuffle.is_some(),
                 mirrored: mirrored.insert(&input.topic),
             })

@@ -5,12 +5,15 @@
 
 mod coordinator;
 mod deployment;
+mod drain;
 mod flow;
 mod journal;
 mod manifest;
 mod patience;
 mod protocol;
+mod reset;
 mod restore;
+mod savepoint;
 mod snapshots;
 mod task;
 mod worker;
@@ -19,6 +22,8 @@ pub(crate) use coordinator::{Coordinator, Host, Progress, join};
 pub(crate) use deployment::{Deployment, Home, Topic};
 pub(crate) use flow::Lookout;
 pub(crate) use protocol::{Command, Report, TaskId};
+pub use reset::Removal;
 pub(crate) use restore::restore;
+pub use savepoint::{Savepoint, Then};
 pub(crate) use task::{Effects, Lane, Outbox, Place, Task};
 pub(crate) use worker::run;

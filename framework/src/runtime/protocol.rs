@@ -48,6 +48,8 @@ pub(crate) struct Checkpoint {
     pub written: u64,
     /// The journal offset from which a restore without a snapshot starts.
     pub base: u64,
+    /// The drain in which it leaves the task at rest.
+    pub rest: Option<u64>,
     pub entry: Messages,
     pub output: Vec<Output>,
     /// The next offset of each input.

@@ -4,6 +4,7 @@
 //! has read when the job starts is refused, so a misspelling is never ignored.
 
 mod config;
+mod end;
 mod entry;
 mod refusal;
 mod sections;
@@ -13,6 +14,7 @@ mod tests;
 mod units;
 
 pub use config::Config;
+pub use end::End;
 pub(crate) use sections::Settings;
 pub use start::Start;
 pub use units::{Size, Span};

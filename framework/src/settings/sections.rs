@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use super::entry::as_in_variable;
 use super::refusal::{refuse, suggestion};
 use super::units::{size, span};
-use super::{Config, Start};
+use super::{Config, End, Start};
 use crate::{Origin, Result};
 
 /// Leaves room for a step's name within the 249 characters of a topic's.
@@ -45,6 +45,7 @@ pub(crate) struct WorkerSettings {
     pub session_timeout: Duration,
     #[serde(deserialize_with = "span")]
     pub shutdown_timeout: Duration,
+    pub drain_only: bool,
 }
 
 impl Default for WorkerSettings {
@@ -55,6 +56,7 @@ impl Default for WorkerSettings {
             memory: None,
             session_timeout: Duration::from_secs(6),
             shutdown_timeout: Duration::from_secs(20),
+            drain_only: false,
         }
     }
 }
@@ -73,6 +75,8 @@ pub(crate) struct CheckpointSettings {
     /// Journal bytes that start a sweep. `None` adapts to the size of the state.
     #[serde(deserialize_with = "size")]
     pub sweep_after: Option<usize>,
+    #[serde(deserialize_with = "span")]
+    pub drain_timeout: Duration,
 }
 
 impl Default for CheckpointSettings {
@@ -82,6 +86,7 @@ impl Default for CheckpointSettings {
             max_interval: Duration::from_secs(2),
             snapshot_after: None,
             sweep_after: None,
+            drain_timeout: Duration::from_mins(5),
         }
     }
 }
@@ -113,6 +118,7 @@ impl Sources {
 #[serde(deny_unknown_fields, default)]
 pub(crate) struct SourceSettings {
     pub start: Option<Start>,
+    pub end: Option<End>,
     #[serde(deserialize_with = "span")]
     pub out_of_order: Option<Duration>,
     #[serde(deserialize_with = "span")]

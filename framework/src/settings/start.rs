@@ -7,8 +7,9 @@ use crate::time::millis;
 
 /// Where a source starts the first time that its job runs. After that it goes on from its checkpoint.
 ///
-/// In settings it is `"earliest"`, `"latest"`, or a time in UTC such as `"2026-03-01T09:00:00Z"`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// In settings it is `"earliest"`, `"latest"`, a time in UTC such as `"2026-03-01T09:00:00Z"`, or offsets such as
+/// `[120, 98]`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Start {
     /// At the oldest record that the topic still holds.
     #[default]
@@ -17,11 +18,18 @@ pub enum Start {
     Latest,
     /// At the first record whose timestamp is not before this.
     At(Timestamp),
+    /// At these offsets, one for each partition.
+    Offsets(Vec<u64>),
 }
 
 impl<'de> Deserialize<'de> for Start {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = super::units::text(deserializer)?;
+        let written = serde_json::Value::deserialize(deserializer)?;
+        if written.is_array() {
+            let offsets = Vec::deserialize(written).map_err(|_| D::Error::custom("offsets are whole numbers from 0"));
+            return offsets.map(Self::Offsets);
+        }
+        let text = super::units::text(written).map_err(D::Error::custom)?;
         match text.to_ascii_uppercase().as_str() {
             "EARLIEST" => Ok(Self::Earliest),
             "LATEST" => Ok(Self::Latest),
@@ -31,7 +39,8 @@ impl<'de> Deserialize<'de> for Start {
                 .map(|since_epoch| Self::At(Timestamp::from_millis(millis(since_epoch))))
                 .ok_or_else(|| {
                     D::Error::custom(format_args!(
-                        "`{text}` is not \"earliest\", \"latest\" or a time in UTC such as \"2026-03-01T09:00:00Z\""
+                        "`{text}` is not \"earliest\", \"latest\", a time in UTC such as \"2026-03-01T09:00:00Z\", \
+                         or offsets such as [120, 98]"
                     ))
                 }),
         }

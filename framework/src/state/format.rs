@@ -1,7 +1,10 @@
 //! How a value is stored: a byte of flags, the version unless it is 1, the expiry if it has one, then the codec's bytes.
 
+use std::sync::Arc;
+
 use super::MAX_VALUE_BYTES;
 use super::cache::{Goal, Marks, Rows, Sample};
+use super::portable::CheckValue;
 use super::store::{Store, record};
 use super::ttl::NEVER;
 use crate::codec::Codec;
@@ -13,7 +16,7 @@ const HAS_EXPIRY: u8 = 2;
 
 /// What a stored value says about itself.
 pub struct Header {
-    version: u32,
+    pub version: u32,
     pub expiry: Timestamp,
 }
 
@@ -33,7 +36,7 @@ impl Header {
     }
 
     #[inline]
-    fn write(&self, out: &mut Vec<u8>) {
+    pub fn write(&self, out: &mut Vec<u8>) {
         let (versioned, expires) = (self.version != 1, self.expiry != NEVER);
         out.push((u8::from(versioned) * HAS_VERSION) | (u8::from(expires) * HAS_EXPIRY));
         if versioned {
@@ -49,7 +52,7 @@ type Migration<T> = Box<dyn Fn(&[u8]) -> Result<T, BoxError>>;
 
 /// The stored form of one state's values.
 pub struct Format<T> {
-    pub codec: Box<dyn Codec<T>>,
+    pub codec: Arc<dyn Codec<T>>,
     pub version: u32,
     migrations: Vec<(u32, Migration<T>)>,
 }
@@ -62,7 +65,12 @@ fn decode_whole<T: 'static>(codec: &dyn Codec<T>, bytes: &[u8]) -> Result<T, Box
 
 impl<T: 'static> Format<T> {
     pub fn new(codec: impl Codec<T>) -> Self {
-        Self { codec: Box::new(codec), version: 1, migrations: Vec::new() }
+        Self { codec: Arc::new(codec), version: 1, migrations: Vec::new() }
+    }
+
+    pub fn check(&self) -> CheckValue {
+        let codec = self.codec.clone();
+        Arc::new(move |bytes| decode_whole(&*codec, bytes).map(drop))
     }
 
     pub fn add_migration<Old: 'static>(&mut self, from: u32, codec: impl Codec<Old>, f: impl Fn(Old) -> T + 'static) {

@@ -1,10 +1,11 @@
 //! How the runtime looks after handles without knowing their types.
 
+use super::portable::Portability;
 use super::{CacheStats, Store, Swept, Times};
 use crate::Result;
 
 /// What the job's manifest records of a state.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 #[allow(missing_docs)]
 pub struct Declaration {
     pub name: String,
@@ -12,6 +13,7 @@ pub struct Declaration {
     pub codec: String,
     pub version: u32,
     pub renamed_from: Option<String>,
+    pub portability: Portability,
 }
 
 /// A handle, as its task sees it. No method is called during a callback.

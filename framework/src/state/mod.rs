@@ -27,6 +27,7 @@ mod list;
 mod managed;
 mod map;
 mod options;
+pub(crate) mod portable;
 mod sandbox;
 mod scope;
 mod settings;

@@ -11,11 +11,19 @@ macro_rules! handle_options {
                 self
             }
 
-            /// Keeps one of these for the whole task, whatever the current key is.
+            /// Keeps one of these for the whole task, whatever the current key is. It cannot move to another partition
+            /// count.
             #[must_use]
             pub fn per_task(mut self) -> Self {
                 self.$($path).+.options.per_task = true;
                 self
+            }
+
+            /// Like `per_task`, for a state that can be spread over other tasks.
+            #[allow(dead_code, reason = "not every kind of handle is used this way")]
+            pub(crate) fn spread(mut self, spread: $crate::state::portable::Spread) -> Self {
+                self.$($path).+.options.spread = spread;
+                self.per_task()
             }
 
             /// Sets the version of the stored type, which is 1 unless told. Raise it when the type's meaning changes.
@@ -65,12 +73,14 @@ macro_rules! handle_options {
 
 pub(super) use handle_options;
 
+use super::portable::Spread;
 use super::{EvictionPolicy, Ttl};
 
 #[derive(Default)]
 pub struct Options {
     pub ttl: Option<Ttl>,
     pub per_task: bool,
+    pub(crate) spread: Spread,
     pub renamed_from: Option<String>,
     pub eviction: Option<Box<dyn Fn() -> Box<dyn EvictionPolicy>>>,
 }

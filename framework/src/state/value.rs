@@ -1,6 +1,7 @@
 use super::cache::{Cache, Goal, Kind, Marks, Rows, Sample};
 use super::format::Format;
 use super::options::handle_options;
+use super::portable::CheckValue;
 use super::ttl::{Moment, NEVER};
 use super::{Access, Store};
 use crate::codec::Codec;
@@ -177,6 +178,10 @@ impl<T: 'static> Kind for Values<T> {
     #[inline]
     fn warm(cell: &Cell<T>) {
         std::hint::black_box((cell.value.is_some(), cell.expiry));
+    }
+
+    fn check(&self) -> Option<CheckValue> {
+        Some(self.format.check())
     }
 
     fn read(&mut self, _: &[u8], row: &[u8], rows: &mut Rows) -> Result<Cell<T>> {

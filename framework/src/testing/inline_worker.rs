@@ -92,15 +92,29 @@ impl InlineWorker {
 
     /// Processes and commits until nothing is left to do.
     pub fn settle(&mut self) -> Result<()> {
+        self.settle_beside(&mut [])
+    }
+
+    pub fn settle_beside(&mut self, others: &mut [Self]) -> Result<()> {
         let mut quiet_rounds = 0;
         while quiet_rounds < 2 {
-            let was_busy = self.coordinator.is_busy();
-            self.coordinate(ROUND)?;
-            let is_busy = self.work_tasks(|| true)? || was_busy;
-            self.process()?;
+            let is_busy =
+                others.iter_mut().try_fold(self.turn()?, |any, other| other.turn().map(|busy| busy || any))?;
             quiet_rounds = if is_busy { 0 } else { quiet_rounds + 1 };
         }
         Ok(())
+    }
+
+    /// Commits what is due, and processes what is there. Returns whether anything happened.
+    pub fn turn(&mut self) -> Result<bool> {
+        let was_busy = self.coordinator.is_busy();
+        self.coordinate(ROUND)?;
+        let is_busy = self.work_tasks(|| true)? || was_busy;
+        self.process().map(|()| is_busy)
+    }
+
+    pub fn has_left(&self) -> bool {
+        self.coordinator.has_left()
     }
 
     pub fn raise_watermarks(&mut self, to: Timestamp) {

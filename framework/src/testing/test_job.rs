@@ -1,3 +1,5 @@
+mod upgrades;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,6 +32,9 @@ use crate::{Codec, Config, Error, Job, Key, Record, Result, Timestamp};
 /// ```
 pub struct TestJob {
     worker: Option<InlineWorker>,
+    /// The workers of earlier releases during a rolling deploy, and how many of those there have been.
+    earlier: Vec<InlineWorker>,
+    rolls: u32,
     deployment: Option<Arc<Deployment>>,
     job: Job,
     config: Config,
@@ -47,18 +52,22 @@ impl TestJob {
 
     /// An empty job with some settings changed, such as `("state.backend", "rocksdb")`.
     pub fn with_settings(settings: &[(&str, &str)]) -> Result<Self> {
+        let disk = TempDir::new().map_err(|error| Error::storage("make a temporary directory", error))?;
         let defaults = Config::from_toml("job.name = 'test'\nstate.backend = 'memory'")?;
+        let defaults = defaults.with("state.dir", disk.path().display());
         let config = settings.iter().fold(defaults, |config, (key, value)| config.with(key, *value));
         let memory = MemoryLog::new();
         Ok(Self {
             worker: None,
+            earlier: Vec::new(),
+            rolls: 0,
             deployment: None,
             job: Job::new(config.clone()),
             config,
             log: Arc::new(memory.clone()),
             memory,
             clock: Clock::manual(Clock::system().now()),
-            disk: TempDir::new().map_err(|error| Error::storage("make a temporary directory", error))?,
+            disk,
         })
     }
 
@@ -113,7 +122,10 @@ impl TestJob {
 
     /// Processes and commits until all records have been through all stages.
     pub fn checkpoint(&mut self) -> Result<()> {
-        self.run(InlineWorker::settle)
+        let mut earlier = std::mem::take(&mut self.earlier);
+        let outcome = self.run(|worker| worker.settle_beside(&mut earlier));
+        self.earlier = earlier;
+        outcome
     }
 
     /// Commits, and returns the values that have reached a topic since the last call, one partition after another.
@@ -190,8 +202,10 @@ impl TestJob {
         }
         let (settings, state) = (self.config.settings()?, self.config.section("state")?);
         self.config.refuse_unclaimed()?;
-        let writer = format!("{}-worker", settings.job.name);
-        let home = Home { writer, dir: self.disk.path().to_owned(), clock: self.clock.clone(), state, inline: true };
+        let worker = if self.rolls == 0 { "worker".to_owned() } else { format!("worker-{}", self.rolls) };
+        let (writer, dir) =
+            (format!("{}-{worker}", settings.job.name), self.disk.path().join(&settings.job.name).join(worker));
+        let home = Home { writer, dir, clock: self.clock.clone(), state, inline: true };
         let deployment = Deployment::prepare(self.job.plan()?, settings, home, &mut pause_on(&self.clock))?;
         Ok(self.deployment.insert(Arc::new(deployment)).clone())
     }

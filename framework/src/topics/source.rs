@@ -4,7 +4,7 @@ use std::time::Duration;
 use super::{Header, Partitioner, Record};
 use crate::log::{Log, Message};
 use crate::time::Timing;
-use crate::{BoxError, Codec, Start, Timestamp};
+use crate::{BoxError, Codec, End, Start, Timestamp};
 
 type Decode<T> = dyn Fn(&Message<'_>) -> Result<T, BoxError> + Send + Sync;
 type EventTime<T> = dyn Fn(&T) -> Option<Timestamp> + Send + Sync;
@@ -24,6 +24,7 @@ pub(crate) struct SourceSpec {
     pub log: Arc<dyn Log>,
     pub topic: String,
     pub start: Start,
+    pub end: Option<End>,
     pub timing: Timing,
     pub out_of_order: Duration,
     pub idle_after: Option<Duration>,
@@ -38,6 +39,7 @@ impl<T: 'static> Source<T> {
             log,
             topic: topic.into(),
             start: Start::Earliest,
+            end: None,
             timing: Timing::Event,
             out_of_order: Duration::ZERO,
             idle_after: None,
@@ -52,6 +54,12 @@ impl<T: 'static> Source<T> {
     /// on from its last checkpoint.
     pub fn start(mut self, start: Start) -> Self {
         self.spec.start = start;
+        self
+    }
+
+    /// Where to end, for a backfill. By default the source never does.
+    pub fn end(mut self, end: End) -> Self {
+        self.spec.end = Some(end);
         self
     }
 

@@ -7,6 +7,7 @@ mod dead_letters;
 mod in_order;
 mod joins;
 mod patterns;
+mod savepoints;
 mod shuffles;
 mod time;
 mod upgrades;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use tidegate::Then;
 use tidegate::prelude::*;
 use tidegate::settings::Size;
 use tidegate_connectors::kafka::Kafka;
@@ -18,6 +19,18 @@ struct Settings {
     shuffle: bool,
     /// A file without which no record gets past a call.
     gate: Option<PathBuf>,
+    /// What to do in place of running, and the file or directory for it.
+    command: Option<Command>,
+    path: PathBuf,
+}
+
+#[derive(serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Command {
+    Savepoint,
+    Stop,
+    StartFrom,
+    Reset,
 }
 
 /// Answers each record with its key's count so far, its own text, and the id of the process that counted it.
@@ -137,5 +150,11 @@ fn main() -> Result<()> {
         input.process("count", Count { padding: settings.padding.0, mended: settings.mended })
     };
     output.sink("write", kafka.sink(&settings.output, Text));
-    job.run()
+    match settings.command {
+        None => job.run(),
+        Some(Command::Savepoint) => job.savepoint(settings.path, Then::GoOn).map(drop),
+        Some(Command::Stop) => job.savepoint(settings.path, Then::Stop).map(drop),
+        Some(Command::StartFrom) => job.start_from(settings.path),
+        Some(Command::Reset) => job.reset(|_| true).map(drop),
+    }
 }

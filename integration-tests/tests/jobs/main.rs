@@ -5,6 +5,7 @@ mod fixture;
 mod hand_over;
 mod offsets;
 mod recovery;
+mod savepoints;
 mod shuffles;
 mod time;
 mod timers;

@@ -70,3 +70,24 @@ pub fn a_silent_member_loses_its_slots(subject: &Subject) {
     subject.let_session_time_out("b");
     rebalance_until(&mut [&mut a], |workers| workers[0].slots.len() == SLOTS as usize);
 }
+
+pub fn a_group_and_a_topic_are_removed(subject: &Subject) {
+    let Subject { log, name, .. } = subject;
+    assert_eq!(settled(|| log.members(name)).unwrap(), 0);
+    settled(|| log.remove_group(name)).unwrap();
+    let mut worker = subject.sole_worker("a");
+    worker.begin(0, &["one"]);
+    assert_eq!(worker.commit(0, 1).unwrap(), Outcome::Done(()));
+    assert!(subject.committed(0).is_some());
+    assert_eq!(log.members(name).unwrap(), 1);
+    assert_eq!(log.remove_group(name).unwrap_err().kind(), ErrorKind::Refused);
+
+    worker.session.close(true);
+    eventually("the member has left", || log.members(name).unwrap() == 0);
+    log.remove_group(name).unwrap();
+    assert_eq!(subject.committed(0), None);
+    for _ in 0..2 {
+        log.remove_topic(name).unwrap();
+        eventually("the topic is gone", || log.describe(name).unwrap().is_none());
+    }
+}

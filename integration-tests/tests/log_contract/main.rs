@@ -32,6 +32,7 @@ contract! {
     transactions::a_fenced_writer_commits_nothing,
     transactions::a_restart_ends_the_open_transaction_and_keeps_the_slots,
     group::slots_move_only_once_released,
+    group::a_group_and_a_topic_are_removed,
     group::a_member_with_no_slots_cannot_commit,
     group::a_taken_identity_stops_its_first_owner,
     group::a_silent_member_loses_its_slots,

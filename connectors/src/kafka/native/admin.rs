@@ -155,6 +155,36 @@ impl Admin {
         }
     }
 
+    pub fn delete_topic(&self, name: &str) -> Reply {
+        let name = c_string(name)?;
+        // SAFETY: as in `topic`.
+        unsafe {
+            let mut topic =
+                Owned::made(sys::rd_kafka_DeleteTopic_new(name.as_ptr()), sys::rd_kafka_DeleteTopic_destroy)?;
+            let answer = self.ask(Op::RD_KAFKA_ADMIN_OP_DELETETOPICS, |client, options, queue| {
+                sys::rd_kafka_DeleteTopics(client, &mut topic.ptr, 1, options, queue);
+                Ok(())
+            })?;
+            let topic = only(all(answer.ptr(), sys::rd_kafka_DeleteTopics_result_topics))?;
+            check_with(sys::rd_kafka_topic_result_error(topic), sys::rd_kafka_topic_result_error_string(topic))
+        }
+    }
+
+    pub fn delete_group(&self, name: &str) -> Reply {
+        let name = c_string(name)?;
+        // SAFETY: as in `topic`.
+        unsafe {
+            let mut group =
+                Owned::made(sys::rd_kafka_DeleteGroup_new(name.as_ptr()), sys::rd_kafka_DeleteGroup_destroy)?;
+            let answer = self.ask(Op::RD_KAFKA_ADMIN_OP_DELETEGROUPS, |client, options, queue| {
+                sys::rd_kafka_DeleteGroups(client, &mut group.ptr, 1, options, queue);
+                Ok(())
+            })?;
+            let group = only(all(answer.ptr(), sys::rd_kafka_DeleteGroups_result_groups))?;
+            check_borrowed(sys::rd_kafka_group_result_error(group))
+        }
+    }
+
     /// `None` means that no message is as late as the mark.
     pub fn offset(&self, topic: &str, partition: u32, mark: Mark, isolation: Isolation) -> Reply<Option<u64>> {
         let mark = match mark {

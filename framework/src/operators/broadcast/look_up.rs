@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use super::GlobalTable;
 use crate::operators::process::Either;
+use crate::state::portable::Spread;
 use crate::state::{Access, MapState};
 use crate::{BoxError, Codec, Context, Key, Process, Stream};
 
@@ -33,7 +34,7 @@ impl<T: 'static, M> Stream<T, M> {
 pub(super) type Rows<V> = MapState<Vec<u8>, V>;
 
 pub(super) fn rows<V: 'static>(codec: &Arc<dyn Codec<V>>) -> Rows<V> {
-    MapState::new("rows", codec.clone()).per_task()
+    MapState::new("rows", codec.clone()).spread(Spread::Copied)
 }
 
 /// Changes the row of the current key.

@@ -132,6 +132,10 @@ impl<T: 'static, R: 'static> Step for CallStep<T, R> {
         if self.pending.has_more_to_admit() && !self.is_full() { Timestamp::MIN } else { self.attempts.next_wake() }
     }
 
+    fn is_calling(&self) -> bool {
+        self.turns.unanswered() > 0 || self.pending.has_more_to_admit()
+    }
+
     fn is_full(&self) -> bool {
         self.turns.unanswered() >= self.most_unanswered
     }

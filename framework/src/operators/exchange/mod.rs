@@ -103,7 +103,7 @@ impl<T: 'static, K> Stream<T, K> {
     }
 
     /// Sets the number of tasks in the stage that `key_by` or `rebalance` has just begun. By default it is that of the
-    /// stage before. It cannot change once the job has run.
+    /// stage before. Once the job has run, it changes only through a [savepoint](crate::Job::savepoint).
     #[track_caller]
     pub fn partitions(mut self, count: u32) -> Self {
         match &mut self.exchange {

@@ -12,6 +12,7 @@ use crate::graph::{Role, Wiring};
 use crate::log::Message;
 use crate::operators::{Downstream, Meta, Numbers, Push, Step, guard};
 use crate::runtime::{Effects, Place};
+use crate::state::portable::Spread;
 use crate::state::{Managed, MapState, Scope, States, Store, Times};
 use crate::{Codec, Error, ErrorKind, Key, KeyedStream, Origin, Result, Timestamp};
 
@@ -33,7 +34,8 @@ struct Waiting {
 type Queue = (MapState<Rank, Waiting>, Numbers);
 
 fn queue() -> Queue {
-    (MapState::new("waiting", Protobuf).per_task(), Numbers::new())
+    let key = |row: &[u8]| <Waiting as prost::Message>::decode(row).ok().map(|waiting| waiting.key);
+    (MapState::new("waiting", Protobuf).spread(Spread::ByKey(key)), Numbers::new())
 }
 
 impl<K: Key, T: 'static> KeyedStream<K, T> {

@@ -115,11 +115,11 @@ impl<H: Host> Coordinator<H> {
         self.session.is_none()
     }
 
-    /// A worker with a configured identity keeps its slots for its restart.
+    /// A worker with a configured identity keeps its slots for its restart, unless the whole job is over.
     fn leave(&mut self) {
         self.in_doubt = None;
         if let Some(session) = self.session.take() {
-            session.close(self.deployment.settings.worker.id.is_none());
+            session.close(self.deployment.settings.worker.id.is_none() || self.deployment.drains.is_over());
         }
     }
 
@@ -127,6 +127,9 @@ impl<H: Host> Coordinator<H> {
     pub fn work(&mut self) -> Result<Progress> {
         while let Some(assignment) = self.session.as_mut().map(|session| session.poll()).transpose()?.flatten() {
             self.reassign(assignment)?;
+        }
+        if self.deployment.drains.is_over() {
+            self.shut_down()?;
         }
         let now = self.now();
         if self.lifecycle.is_handing_over() && now >= self.revoked_at + HAND_OVER {

@@ -39,7 +39,7 @@ pub(super) fn transact(
     let mut positions = Vec::new();
     for (task, (checkpoint, end)) in latest {
         let stage = &deployment.stages[task.stage];
-        let pointer = Pointer { id: checkpoint.id, end, base: checkpoint.base };
+        let pointer = Pointer { id: checkpoint.id, end, base: checkpoint.base, rest: checkpoint.rest };
         positions.push((&stage.journal.name, task.partition, end, pointer.note()));
         for (input, offset) in stage.inputs.iter().zip(&checkpoint.offsets).filter(|(input, _)| input.mirrored) {
             positions.push((&input.topic.name, task.partition, *offset, mirror_note(&stage.name)));

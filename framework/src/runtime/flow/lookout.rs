@@ -7,17 +7,25 @@ use super::notes::Notes;
 use super::silence::Silence;
 use crate::Result;
 use crate::runtime::Deployment;
+use crate::runtime::drain::Listener;
 
 pub(crate) struct Lookout {
     deployment: Arc<Deployment>,
     notes: Notes,
+    drains: Listener,
     silence: Silence,
     failures: u64,
 }
 
 impl Lookout {
     pub fn new(deployment: Arc<Deployment>) -> Self {
-        Self { deployment, notes: Notes::default(), silence: Silence::default(), failures: 0 }
+        Self {
+            deployment,
+            notes: Notes::default(),
+            drains: Listener::default(),
+            silence: Silence::default(),
+            failures: 0,
+        }
     }
 
     /// Looks once at whatever is worth looking at. In a quiet job that is nothing.
@@ -25,6 +33,7 @@ impl Lookout {
         let deployment = &*self.deployment;
         let outcomes = [
             self.notes.exchange(deployment),
+            self.drains.round(deployment),
             find_true_ends(deployment),
             measure_backlogs(deployment),
             self.silence.report(deployment),
@@ -35,7 +44,7 @@ impl Lookout {
                 self.failures += 1;
                 // A few are routine: an offset cannot be read while a transaction is changing it.
                 if self.failures >= 16 && self.failures.is_power_of_two() {
-                    tracing::warn!("idle partitions and full shuffles are waiting: {error}");
+                    tracing::warn!("drains, idle partitions and full shuffles are waiting: {error}");
                 }
             }
         }

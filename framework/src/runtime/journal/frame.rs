@@ -142,7 +142,7 @@ impl EntryReader {
     }
 }
 
-fn decompress(block: &[u8]) -> Option<Vec<u8>> {
+pub(crate) fn decompress(block: &[u8]) -> Option<Vec<u8>> {
     let (size, rest) = lz4_flex::block::uncompressed_size(block).ok()?;
     (size <= rest.len() * MAX_RATIO).then(|| lz4_flex::decompress(rest, size).ok())?
 }

@@ -6,7 +6,7 @@
 mod frame;
 mod pointer;
 
-pub(crate) use frame::{Block, EntryReader, write_entry};
+pub(crate) use frame::{Block, EntryReader, decompress, write_entry};
 pub(crate) use pointer::{Pointer, mirror_note};
 
 use crate::{Error, ErrorKind};
@@ -67,6 +67,9 @@ pub(crate) struct SavedInput {
     pub offset: u64,
     #[prost(sint64, repeated, tag = "4")]
     pub watermark: Vec<i64>,
+    /// The offset before which a bounded source ends.
+    #[prost(uint64, optional, tag = "5")]
+    pub end: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, prost::Message)]
@@ -101,5 +104,5 @@ pub(crate) struct Sweep {
 /// A journal that does not hold what it must.
 pub(crate) fn broken(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::DataLoss, cause)
-        .with_remedy("bring the journal topic back from a copy, or start the job afresh under another `job.name`")
+        .with_remedy("bring the journal topic back from a copy, or start the job under another `job.name`, from a savepoint or afresh")
 }

@@ -13,18 +13,22 @@ pub(crate) struct Pointer {
     pub end: u64,
     /// The offset from which a restore without a snapshot starts.
     pub base: u64,
+    /// The drain in which the checkpoint left its task at rest.
+    pub rest: Option<u64>,
 }
 
 impl Pointer {
     pub fn note(&self) -> String {
-        format!("{FORMAT} {} {} {}", self.id.number, self.id.nonce, self.base)
+        let rest = self.rest.map(|drain| format!(" {drain}")).unwrap_or_default();
+        format!("{FORMAT} {} {} {}{rest}", self.id.number, self.id.nonce, self.base)
     }
 
     /// `None` if something other than a task committed the position.
     pub fn parse(position: &Position) -> Option<Self> {
         let mut numbers = position.note.strip_prefix(FORMAT)?.strip_prefix(' ')?.split(' ').map(str::parse);
         let mut next = || numbers.next()?.ok();
-        Some(Self { id: CheckpointId { number: next()?, nonce: next()? }, base: next()?, end: position.offset })
+        let id = CheckpointId { number: next()?, nonce: next()? };
+        Some(Self { id, base: next()?, rest: next(), end: position.offset })
     }
 }
 

@@ -3,13 +3,15 @@
 //! Each proposal has a key of its own, `manifest/<revision>/<nonce>`, so compaction keeps them all, and every reader
 //! agrees on which was the first of its revision.
 
+use std::collections::BTreeSet;
 use std::task::Waker;
 use std::time::Duration;
 
-use super::{FORMAT, Manifest};
+use super::Manifest;
+use crate::Result;
 use crate::log::{Log, Message, Messages, Retention};
+use crate::runtime::drain::Orders;
 use crate::runtime::patience::{Pause, patiently};
-use crate::{Error, ErrorKind, Result};
 
 const PREFIX: &str = "manifest/";
 
@@ -17,24 +19,45 @@ pub(in crate::runtime) fn control_topic(job: &str) -> String {
     format!("{job}-control")
 }
 
-pub(super) struct Control<'a> {
+pub(in crate::runtime) struct Control<'a> {
     log: &'a dyn Log,
+    job: &'a str,
     topic: String,
 }
 
+/// What a control topic says.
+#[derive(Default)]
+pub(in crate::runtime) struct Stored {
+    /// The one in force. Its revision is 0 if the job has never run.
+    pub manifest: Manifest,
+    pub orders: Orders,
+    /// The journals and shuffles of every revision.
+    pub own_topics: BTreeSet<String>,
+}
+
 impl<'a> Control<'a> {
-    pub fn open(log: &'a dyn Log, job: &str) -> Result<Self> {
+    /// Creates the topic unless it exists.
+    pub fn open(log: &'a dyn Log, job: &'a str) -> Result<Self> {
         let topic = control_topic(job);
         log.ensure(&topic, 1, Retention::LatestPerKey)?;
-        Ok(Self { log, topic })
+        Ok(Self { log, job, topic })
     }
 
-    /// The manifest in force; an empty one if the job has never run.
-    pub fn read(&self, pause: Pause<'_>) -> Result<Manifest> {
-        let mut manifest = Manifest { format: FORMAT, ..Manifest::default() };
+    /// Reads the topic if there is one, and creates nothing.
+    pub fn peek(log: &'a dyn Log, job: &'a str, pause: Pause<'_>) -> Result<Stored> {
+        let topic = control_topic(job);
+        match patiently(pause, || log.describe(&topic))? {
+            Some(_) => Self { log, job, topic }.read(pause),
+            None => Ok(Stored::default()),
+        }
+    }
+
+    pub fn read(&self, pause: Pause<'_>) -> Result<Stored> {
+        let mut stored = Stored::default();
         let bounds = patiently(pause, || self.log.bounds(&self.topic, 0))?;
+        stored.orders.offset = bounds.end;
         if bounds.start == bounds.end {
-            return Ok(manifest);
+            return Ok(stored);
         }
         let feed = patiently(pause, || self.log.feed(&self.topic, 1, 1 << 20))?;
         let mut reader = patiently(pause, || feed.open(0, bounds.start, Waker::noop().clone()))?;
@@ -42,24 +65,23 @@ impl<'a> Control<'a> {
         while reader.position() < bounds.end {
             messages.clear();
             reader.read(&mut messages, 1_000, 1 << 20)?;
-            for message in messages.iter().filter(|it| it.key.is_some_and(|key| key.starts_with(PREFIX.as_bytes()))) {
-                let proposal = self.parse(message.value.unwrap_or_default())?;
-                if proposal.revision > manifest.revision {
-                    manifest = proposal;
-                }
-            }
+            messages.iter().try_for_each(|message| self.take(&message, &mut stored))?;
             if messages.is_empty() {
                 pause(Duration::from_millis(2))?;
             }
         }
-        Ok(manifest)
+        Ok(stored)
     }
 
-    fn parse(&self, value: &[u8]) -> Result<Manifest> {
-        serde_json::from_slice(value).ok().filter(|manifest: &Manifest| manifest.format == FORMAT).ok_or_else(|| {
-            let cause = format_args!("the manifest in topic `{}` has a format that this build cannot read", self.topic);
-            Error::new(ErrorKind::Incompatible, cause).with_remedy("run the newer build that wrote it")
-        })
+    fn take(&self, message: &Message<'_>, stored: &mut Stored) -> Result<()> {
+        if !stored.orders.hear(message) && message.key.is_some_and(|key| key.starts_with(PREFIX.as_bytes())) {
+            let proposal = Manifest::parse(message.value.unwrap_or_default(), format_args!("topic `{}`", self.topic))?;
+            stored.own_topics.extend(proposal.own_topics(self.job));
+            if proposal.revision > stored.manifest.revision {
+                stored.manifest = proposal;
+            }
+        }
+        Ok(())
     }
 
     pub fn propose(&self, manifest: &Manifest) -> Result<()> {

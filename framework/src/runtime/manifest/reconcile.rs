@@ -5,7 +5,11 @@
 use std::collections::BTreeSet;
 
 use super::{InputRecord, Manifest, StageRecord, StateRecord};
+use crate::graph::Graph;
 use crate::{Error, ErrorKind, Result};
+
+/// How a job gets to what no running job can change to.
+const BY_SAVEPOINT: &str = "take a savepoint and start from it under another `job.name`";
 
 pub(super) fn reconcile(
     stored: &Manifest,
@@ -14,6 +18,7 @@ pub(super) fn reconcile(
     renamed: &[(String, String)],
 ) -> Result<Manifest> {
     let edit = Edit { dropped, renamed, inputs: stages.iter().flat_map(|stage| stage.inputs.clone()).collect() };
+    let steps: Vec<_> = stages.iter().flat_map(|stage| &stage.states).map(|state| state.step.clone()).collect();
     let mut next = Manifest { stages: Vec::new(), ..stored.clone() };
     let mut heirless: Vec<&StageRecord> = stored.stages.iter().collect();
     for stage in &mut stages {
@@ -26,17 +31,34 @@ pub(super) fn reconcile(
         edit.check_no_input_moved(stage, old, stored)?;
         if let Some(old) = old {
             edit.inherit_inputs(stage, old)?;
-            next.retired_states.extend(edit.inherit_states(&mut stage.states, old)?);
+            next.retired_states.extend(edit.inherit_states(&mut stage.states, &old.states, &steps)?);
         }
     }
     for old in heirless {
         edit.check_no_shuffle_is_left(&[], old)?;
-        next.retired_states.extend(edit.inherit_states(&mut [], old)?);
+        next.retired_states.extend(edit.inherit_states(&mut [], &old.states, &steps)?);
         next.retired_stages.insert(old.name.clone());
     }
     next.stages = stages;
     name_what_is_new(&mut next);
     Ok(next)
+}
+
+/// The manifest of a new job that starts from a savepoint. Rows are placed anew, so a state may be in any stage. Those
+/// that are taken over keep their ids.
+pub(in crate::runtime) fn adopt(saved: &Manifest, mut stages: Vec<StageRecord>, graph: &Graph) -> Result<Manifest> {
+    let edit = Edit { dropped: &graph.dropped, renamed: &graph.renamed, inputs: Vec::new() };
+    let all_of = |stages: &[StageRecord]| -> Vec<_> {
+        let states = stages.iter().flat_map(|stage| &stage.states);
+        states.map(|state| StateRecord { shape: state.shape_anywhere(), ..state.clone() }).collect()
+    };
+    let mut heirs = all_of(&stages);
+    let mut retired_states = saved.retired_states.clone();
+    retired_states.extend(edit.inherit_states(&mut heirs, &all_of(&saved.stages), &[])?);
+    stages.iter_mut().flat_map(|stage| &mut stage.states).zip(heirs).for_each(|(state, heir)| state.id = heir.id);
+    let mut manifest = Manifest { stages, retired_states, ..Manifest::default() };
+    name_what_is_new(&mut manifest);
+    Ok(manifest)
 }
 
 /// What the user has declared about the change.
@@ -78,19 +100,24 @@ impl Edit<'_> {
             Some(InputRecord { step, topic, .. }) => Err(refuse(
                 step,
                 format_args!("topic `{topic}` is now read by another stage, which cannot take over its offsets"),
-                format_args!("undo the change, or call `job.drop_state(\"{step}\")` to read it from its start again"),
+                format_args!("{BY_SAVEPOINT}, or call `job.drop_state(\"{step}\")` to read it from its start again"),
             )),
         }
     }
 
     fn inherit_inputs(&self, stage: &mut StageRecord, old: &StageRecord) -> Result<()> {
-        if stage.partitions != old.partitions {
+        if stage.partitions == 0 {
+            stage.partitions = old.partitions;
+        }
+        if stage.partitions != old.partitions && old.partitions > 0 {
             let InputRecord { step, topic, .. } = &stage.inputs[0];
             let (before, now) = (old.partitions, stage.partitions);
             return Err(refuse(
                 step,
                 format_args!("the job has run with {before} partitions of `{topic}`, and there are now {now}"),
-                "keys have moved, so start the job afresh under another `job.name`",
+                format_args!(
+                    "keys have moved, so {BY_SAVEPOINT}; a worker with `worker.drain_only = true` can drain it"
+                ),
             ));
         }
         (stage.name, stage.journal_id) = (old.name.clone(), old.journal_id.clone());
@@ -103,7 +130,7 @@ impl Edit<'_> {
                     return Err(refuse(
                         step,
                         format_args!("the shuffle holds {before}, but this build writes {now}"),
-                        format_args!("undo the change, or give the step a new name and `job.drop_state(\"{step}\")`"),
+                        format_args!("undo the change, or {BY_SAVEPOINT}"),
                     ));
                 }
                 (Some(_), _) => (input.topic, input.topic_id) = (earlier.topic.clone(), earlier.topic_id.clone()),
@@ -128,21 +155,25 @@ impl Edit<'_> {
             Some(InputRecord { step, .. }) => Err(refuse(
                 step,
                 "the step is gone, but its shuffle may hold unread records",
-                format_args!("bring it back, declare `job.rename_step`, or call `job.drop_state(\"{step}\")`"),
+                format_args!(
+                    "declare `job.rename_step`, {BY_SAVEPOINT}, or lose them with `job.drop_state(\"{step}\")`"
+                ),
             )),
         }
     }
 
-    /// Gives states their stored ids, and returns the ids that are dropped.
-    fn inherit_states(&self, states: &mut [StateRecord], old: &StageRecord) -> Result<Vec<u32>> {
+    /// Gives states their stored ids, and returns the ids that are dropped. `steps` are the stateful ones of all stages.
+    fn inherit_states(&self, states: &mut [StateRecord], old: &[StateRecord], steps: &[String]) -> Result<Vec<u32>> {
         let mut retired = Vec::new();
-        for stored in &old.states {
+        for stored in old {
             let in_step = |state: &StateRecord| state.id == 0 && self.is_same_step(&stored.step, &state.step);
             let named = states.iter().position(|state| in_step(state) && state.name == stored.name);
             let renamed = states.iter().position(|it| in_step(it) && it.renamed_from.as_ref() == Some(&stored.name));
+            let has_moved = steps.contains(&stored.step) && states.iter().all(|state| state.step != stored.step);
             let heir = named.or(renamed).map(|index| &mut states[index]);
             let path = format!("{}/{}", stored.step, stored.name);
             let (cause, remedy) = match heir {
+                None if has_moved => ("is stored, but no step of its stage claims it".into(), BY_SAVEPOINT),
                 None => ("is stored, but no step of its stage claims it".into(), "bring it back, declare its new name"),
                 Some(heir) => match conflict(stored, heir) {
                     Some(conflict) => conflict,

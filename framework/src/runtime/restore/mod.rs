@@ -2,9 +2,11 @@
 
 mod offsets;
 mod replay;
+mod span;
 
 use std::time::Duration;
 
+pub(super) use self::span::first_offset;
 use super::journal::{Header, Mark, Pointer, SavedInput, SavedState};
 use super::patience::{Pause, patiently};
 use super::{Deployment, TaskId};
@@ -45,6 +47,17 @@ pub(crate) fn restore(deployment: &Deployment, task: TaskId, pause: Pause<'_>) -
         "restored"
     );
     Ok(restored)
+}
+
+/// A task's state as of a checkpoint, for a process that does not own it: nobody is fenced.
+pub(super) fn look_at(
+    deployment: &Deployment,
+    task: TaskId,
+    at: Option<Pointer>,
+    pause: Pause<'_>,
+) -> Result<Restored> {
+    let restored = replay::replay(deployment, task, at, pause)?;
+    Ok(Restored { inputs: offsets::as_saved(deployment, task, &restored.header), ..restored })
 }
 
 /// An earlier owner's open transaction hides the journal, and the job's output, until it times out.

@@ -1,11 +1,12 @@
 //! Finds where each of a restored task's inputs goes on, and checks that its records are still there.
 
+use super::span::{end_offset, first_offset};
 use super::was_reset;
 use crate::log::Bounds;
 use crate::runtime::deployment::InputLayout;
 use crate::runtime::journal::{Header, SavedInput, broken, mirror_note};
 use crate::runtime::{Deployment, TaskId};
-use crate::{Error, ErrorKind, Result, Start};
+use crate::{Error, ErrorKind, Result};
 
 pub(super) fn resume(deployment: &Deployment, task: TaskId, header: &Header) -> Result<Vec<SavedInput>> {
     let (log, inputs) = (deployment.log(), &deployment.stages[task.stage].inputs);
@@ -14,16 +15,24 @@ pub(super) fn resume(deployment: &Deployment, task: TaskId, header: &Header) -> 
         let bounds = log.bounds(&input.topic.name, task.partition)?;
         let saved = saved_for(input, inputs, header);
         check_mirror(deployment, task, input, header, saved)?;
-        let offset = match (saved, input.start) {
-            (Some(saved), _) => still_there(deployment, task, input, saved.offset, bounds)?,
-            (None, Start::Earliest) => bounds.start,
-            (None, Start::Latest) => bounds.stable_end,
-            (None, Start::At(time)) => log.offset_at(&input.topic.name, task.partition, time)?,
+        let offset = match saved {
+            Some(saved) => still_there(deployment, task, input, saved.offset, bounds)?,
+            None => first_offset(log, &input.topic.name, task.partition, &input.start)?,
         };
+        let end = end_offset(deployment, task, input, saved, offset)?;
         let watermark = saved.map(|saved| saved.watermark.clone()).unwrap_or_default();
-        Ok(SavedInput { step: input.step.clone(), topic_id: input.topic.info.id.clone(), offset, watermark })
+        Ok(SavedInput { step: input.step.clone(), topic_id: input.topic.info.id.clone(), offset, watermark, end })
     };
     inputs.iter().map(|input| resume(input).map_err(|error: Error| error.in_step(&input.step))).collect()
+}
+
+/// What a checkpoint holds of the stage's inputs, under their present names.
+pub(super) fn as_saved(deployment: &Deployment, task: TaskId, header: &Header) -> Vec<SavedInput> {
+    let inputs = &deployment.stages[task.stage].inputs;
+    let saved = |input: &InputLayout| {
+        Some(SavedInput { step: input.step.clone(), ..saved_for(input, inputs, header)?.clone() })
+    };
+    inputs.iter().filter_map(saved).collect()
 }
 
 /// A renamed step takes over the offset that no other step has a name to.
@@ -55,7 +64,7 @@ fn check_mirror(
 }
 
 fn still_there(deployment: &Deployment, task: TaskId, input: &InputLayout, offset: u64, bounds: Bounds) -> Result<u64> {
-    const AFRESH: &str = "start the job afresh under another `job.name`";
+    const AFRESH: &str = "start the job under another `job.name`, from a savepoint or afresh";
     let (step, place) = (&input.step, format!("topic `{}`, partition {}", input.topic.name, task.partition));
     if offset > bounds.end {
         let cause = format_args!("{place} ends at offset {}, but the job has read it up to {offset}", bounds.end);

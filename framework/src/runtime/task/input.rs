@@ -23,6 +23,8 @@ pub(super) struct Input {
     pub is_timed: bool,
     /// Whether it must wait. Its [valve](super::valves) says so.
     pub is_paused: bool,
+    /// Whether it is a source that a drain, or its end, has [stopped](super::brake).
+    pub is_stopped: bool,
     /// Counts all that it has taken from the reader.
     pub fetched_bytes: u64,
     reader: Box<dyn Reader>,
@@ -49,6 +51,7 @@ impl Input {
             intake,
             is_timed,
             is_paused: false,
+            is_stopped: false,
             fetched_bytes: 0,
             reader,
             batch: Messages::default(),
@@ -67,6 +70,9 @@ impl Input {
             self.batch.clear();
             self.done = 0;
             self.reader.read(&mut self.batch, BATCH_MESSAGES, BATCH_BYTES)?;
+            if let Some(end) = self.saved.end {
+                self.batch.truncate(self.batch.iter().take_while(|message| message.offset < end).count());
+            }
             // A message may be empty.
             self.fetched_bytes += (self.batch.size() + self.batch.len()) as u64;
         }
@@ -74,11 +80,16 @@ impl Input {
     }
 
     pub fn is_caught_up(&self) -> bool {
-        self.next().is_none() && self.reader.is_caught_up()
+        self.next().is_none() && self.reader.is_caught_up() || self.is_at_its_end()
+    }
+
+    pub fn is_at_its_end(&self) -> bool {
+        self.saved.end.is_some_and(|end| self.offset() == end)
     }
 
     pub fn offset(&self) -> u64 {
-        self.next().map_or_else(|| self.reader.position(), |message| message.offset)
+        let position = || self.reader.position().min(self.saved.end.unwrap_or(u64::MAX));
+        self.next().map_or_else(position, |message| message.offset)
     }
 
     pub fn has_moved(&self) -> bool {
@@ -100,7 +111,7 @@ pub(super) fn choose(inputs: &mut [Input], last: usize) -> Result<Option<usize>>
     let is_loading = inputs.iter().any(|input| input.intake.is_loading());
     for index in (1..=count).map(|step| (last + step) % count) {
         let input = &mut inputs[index];
-        if is_loading && !input.intake.is_loading() {
+        if input.is_stopped || is_loading && !input.intake.is_loading() {
             continue;
         }
         let watermark = if input.is_timed { input.intake.watermark() } else { Timestamp::MIN };

@@ -3,6 +3,7 @@
 //! A task works in short slices and never waits. Whoever carries it calls [`Task::work`] again when it asks, when its
 //! waker is woken, and after each command.
 
+mod brake;
 mod dead_letters;
 mod effects;
 mod input;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
+use brake::Brake;
 pub(crate) use dead_letters::DeadLetterRate;
 pub(crate) use effects::{Effects, Place};
 use input::Input;
@@ -47,6 +49,7 @@ pub(crate) struct Task {
     inputs: Vec<Input>,
     last_input: usize,
     valves: Valves,
+    brake: Brake,
     time: TimeFlow,
     effects: Effects,
     ledger: Ledger,
@@ -106,6 +109,7 @@ impl Task {
             inputs,
             last_input: 0,
             valves: Valves::new(deployment.clone(), id),
+            brake: Brake::default(),
             time,
             effects,
             ledger,
@@ -186,6 +190,11 @@ impl Task {
         if self.in_flight + unsealed >= most_uncommitted {
             self.rhythm.held_up(now);
             return Ok(UPKEEP);
+        }
+        if self.brake.adjust(&self.deployment, self.id, &mut self.inputs, &mut self.time, &self.effects)
+            && !self.rhythm.has_unsealed_work()
+        {
+            self.rhythm.worked(now, 0);
         }
         let room = most_sealed - unsealed + self.effects.outbox.bytes();
         let mut is_busy = self.take_timers(room)? || self.take_records(room)?;
@@ -332,6 +341,7 @@ impl Task {
             parent: header.parent(),
             written: header.written,
             base: header.base.offset,
+            rest: self.brake.seal(&self.time, effects),
             offsets: header.inputs.iter().map(|input| input.offset).collect(),
             output: effects.outbox.take(),
             entry,

@@ -18,6 +18,8 @@ pub(super) struct TimeFlow {
     watermarks: Vec<Timestamp>,
     /// Whether timers are due. No record is taken until they have fired.
     pub is_behind: bool,
+    /// Whether only calls hear of the wall clock, so that the task can come to rest.
+    pub holds_wall_timers: bool,
 }
 
 struct TimedStep {
@@ -29,7 +31,8 @@ struct TimedStep {
 impl TimeFlow {
     pub fn new(plan: &Plan, steps: Vec<(NodeId, Rc<RefCell<dyn Step>>)>) -> Self {
         let steps = steps.into_iter().map(|(node, step)| TimedStep { node, inputs: plan.time_inputs(node), step });
-        Self { steps: steps.collect(), watermarks: vec![Timestamp::MIN; plan.graph.nodes.len()], is_behind: true }
+        let watermarks = vec![Timestamp::MIN; plan.graph.nodes.len()];
+        Self { steps: steps.collect(), watermarks, is_behind: true, holds_wall_timers: false }
     }
 
     /// Learns an input's watermark.
@@ -45,7 +48,8 @@ impl TimeFlow {
         while std::mem::take(&mut has_more) {
             for TimedStep { node, inputs, step } in &self.steps {
                 let watermark = inputs.iter().map(|input| self.watermarks[*input]).min().unwrap_or(Timestamp::MIN);
-                while step.borrow_mut().take_due(watermark, effects.wall, &mut effects.store)? {
+                let wall = if self.hears_the_clock(step) { effects.wall } else { Timestamp::MIN };
+                while step.borrow_mut().take_due(watermark, wall, &mut effects.store)? {
                     let origin = step.borrow().due_origin();
                     let origin = origin.as_ref().map(Place::from);
                     if !effects.skips(origin) {
@@ -77,6 +81,12 @@ impl TimeFlow {
 
     /// When the wall clock next gives a step something to do.
     pub fn next_wake(&self) -> Timestamp {
-        self.steps.iter().map(|timed| timed.step.borrow().next_wake()).min().unwrap_or(Timestamp::MAX)
+        let steps = self.steps.iter().filter(|timed| self.hears_the_clock(&timed.step));
+        steps.map(|timed| timed.step.borrow().next_wake()).min().unwrap_or(Timestamp::MAX)
+    }
+
+    #[inline]
+    fn hears_the_clock(&self, step: &RefCell<dyn Step>) -> bool {
+        !self.holds_wall_timers || step.borrow().is_calling()
     }
 }

@@ -71,7 +71,11 @@ impl Valves {
             let Some(rules) = flow.sources.get(&input.node) else { continue };
             let standing = valve.post(input, self.task.partition, &mut board, effects);
             let quiet = watermark_of_quiet(rules, input, &standing, effects.wall);
-            if is_tick && quiet > standing.watermark && board.waits_on_time(effects.wall, effects.uptime) {
+            if is_tick
+                && !input.is_stopped
+                && quiet > standing.watermark
+                && board.waits_on_time(effects.wall, effects.uptime)
+            {
                 input.intake.raise_watermark(quiet);
                 time.observe(input.node, quiet);
                 (has_moved, self.next_tick) = (true, effects.uptime + TICK);

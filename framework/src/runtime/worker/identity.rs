@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::{Error, ErrorKind, Result};
 
-pub(super) struct Identity {
+pub(in crate::runtime) struct Identity {
     pub id: String,
     pub dir: PathBuf,
     /// Held until the process ends, so that replicas which share a volume do not share an identity.
@@ -27,6 +27,13 @@ impl Identity {
                     .with_remedy("give each worker its own `worker.id`, or leave it unset")
             }),
         }
+    }
+
+    /// Whether a process on this machine is using any of a job's directories.
+    pub fn is_any_claimed(job_dir: &Path) -> bool {
+        let files =
+            fs::read_dir(job_dir).into_iter().flatten().flatten().map(|dir| File::open(dir.path().join("identity")));
+        files.flatten().any(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
     }
 
     fn lock(dir: &Path, configured: Option<&str>) -> io::Result<Option<Self>> {

@@ -14,7 +14,7 @@ use std::time::Duration;
 use actix::{Actor, Arbiter, AsyncContext, System};
 use cancel::Cancel;
 use coordinator_actor::{CoordinatorActor, Stop};
-use identity::Identity;
+pub(super) use identity::Identity;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::sync::oneshot;
@@ -43,7 +43,7 @@ enum Milestone {
     Done,
 }
 
-pub(crate) fn run(plan: Plan, config: &Config) -> Result<()> {
+pub(crate) fn run(plan: Arc<Plan>, config: &Config) -> Result<()> {
     let filter = EnvFilter::builder().with_default_directive(tracing::Level::INFO.into()).from_env_lossy();
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
     // A program that has set up its own logging keeps it.

@@ -24,6 +24,11 @@ pub trait Kind: 'static {
     /// The kind, the codec and the version, for the manifest.
     fn describe(&self) -> (String, &str, u32);
 
+    /// Tells whether bytes are one of its values, if it has a codec.
+    fn check(&self) -> Option<crate::state::portable::CheckValue> {
+        None
+    }
+
     /// The store was found to have rows.
     fn inherit(&mut self) {}
 

@@ -1,6 +1,7 @@
 use super::{Cache, CacheStats, Goal, Kind};
 use crate::Result;
 use crate::state::format::Header;
+use crate::state::portable::Portability;
 use crate::state::ttl::Moment;
 use crate::state::{Declaration, Managed, Store, Swept, Times};
 
@@ -9,7 +10,8 @@ impl<K: Kind> Managed for Cache<K> {
         let (kind, codec, version) = self.kind.describe();
         let kind = if self.options.per_task { format!("task {kind}") } else { kind };
         let (name, renamed_from) = (self.rows.name.clone(), self.options.renamed_from.clone());
-        Declaration { name, kind, codec: codec.into(), version, renamed_from }
+        let portability = Portability { spread: self.options.spread, check: self.kind.check() };
+        Declaration { name, kind, codec: codec.into(), version, renamed_from, portability }
     }
 
     fn open(&mut self, id: u32, store: &mut Store) -> Result<()> {

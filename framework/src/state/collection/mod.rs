@@ -20,6 +20,7 @@ use self::sorted::{FLAT, Sorted};
 use super::Store;
 use super::cache::{Cache, Goal, Kind, Marks, Rows, Sample};
 use super::format::Format;
+use super::portable::CheckValue;
 use super::store::record;
 use super::ttl::Moment;
 use crate::codec::Codec;
@@ -48,6 +49,10 @@ impl<K: OrderedKey, V: 'static> Kind for Collections<K, V> {
 
     fn describe(&self) -> (String, &str, u32) {
         ((self.describe)(), self.format.codec.name(), self.format.version)
+    }
+
+    fn check(&self) -> Option<CheckValue> {
+        Some(self.format.check())
     }
 
     fn unread() -> Option<Self::Cell> {

@@ -7,7 +7,7 @@
 mod position;
 mod schedule;
 
-use self::position::{Position, TimerId};
+pub(super) use self::position::{Position, TimerId};
 use self::schedule::{Cell, Schedule};
 use super::cache::Cache;
 use super::store::{prefix_end, record};

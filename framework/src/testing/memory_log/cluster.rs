@@ -67,6 +67,12 @@ impl Cluster {
         self.topics.entry(topic.to_owned()).or_insert_with(new).retention
     }
 
+    pub fn grow(&mut self, topic: &str, more: u32) {
+        if let Some(topic) = self.topics.get_mut(topic) {
+            topic.partitions.extend((0..more).map(|_| Partition::default()));
+        }
+    }
+
     pub fn delete(&mut self, topic: &str) {
         let partitions = self.topics.remove(topic).into_iter().flat_map(|topic| topic.partitions);
         self.due.extend(partitions.flat_map(|partition| partition.readers.into_values()));

@@ -61,6 +61,11 @@ impl MemoryLog {
         self.with(|cluster| cluster.create(topic, partitions, Retention::UntilTrimmed));
     }
 
+    /// Gives a topic more partitions, if there is such a topic.
+    pub fn add_partitions(&self, topic: &str, more: u32) {
+        self.with(|cluster| cluster.grow(topic, more));
+    }
+
     /// Deletes a topic, and the offsets committed for it.
     pub fn delete(&self, topic: &str) {
         self.with(|cluster| cluster.delete(topic));
@@ -170,6 +175,24 @@ impl Log for MemoryLog {
 
     fn committed(&self, group: &str, topic: &str, partition: u32) -> Result<Option<Position>> {
         self.with(|cluster| cluster.committed(group, topic, partition))
+    }
+
+    fn members(&self, group: &str) -> Result<usize> {
+        Ok(self.with(|cluster| cluster.group(group).members.len()))
+    }
+
+    fn remove_group(&self, group: &str) -> Result<()> {
+        if self.members(group)? > 0 {
+            return Err(Error::new(ErrorKind::Refused, format_args!("group `{group}` has members"))
+                .with_remedy("stop the job's workers"));
+        }
+        self.delete_offsets(group);
+        Ok(())
+    }
+
+    fn remove_topic(&self, topic: &str) -> Result<()> {
+        self.delete(topic);
+        Ok(())
     }
 
     fn join(&self, membership: &Membership) -> Result<Box<dyn Session>> {
