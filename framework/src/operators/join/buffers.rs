@@ -24,7 +24,7 @@ pub(super) trait Meeting<L, R>: Send + Sync + 'static {
     type Out: 'static;
 
     /// When the partners of a record lie, if it can have any.
-    fn partners(&self, side: Side, time: Timestamp) -> Option<RangeInclusive<Timestamp>>;
+    fn partners(&self, side: Side, time: Timestamp) -> Result<Option<RangeInclusive<Timestamp>>, BoxError>;
 
     fn meet(&self, left: (Timestamp, &L), right: (Timestamp, &R), emit: impl FnMut(Timestamp, Self::Out));
 
@@ -58,9 +58,9 @@ impl<K: Key, L: 'static, R: 'static, M: Meeting<L, R>> Buffers<K, L, R, M> {
         (own, others, numbers): (&mut Buffer<Own>, &mut Buffer<Other>, &mut Numbers),
         ctx: &mut Context<'_, K, M::Out>,
         meet: impl Fn((Timestamp, &Own), (Timestamp, &Other), &mut Context<'_, K, M::Out>),
-    ) -> Result<()> {
+    ) -> Result<(), BoxError> {
         let time = ctx.timestamp();
-        let Some((first, last)) = self.meeting.partners(side, time).map(RangeInclusive::into_inner) else {
+        let Some((first, last)) = self.meeting.partners(side, time)?.map(RangeInclusive::into_inner) else {
             return Ok(());
         };
         let (mut is_owed, mut no_longer_owed) = (self.meeting.keeps_unmatched(side), Vec::new());
@@ -77,7 +77,7 @@ impl<K: Key, L: 'static, R: 'static, M: Meeting<L, R>> Buffers<K, L, R, M> {
         own.insert(ctx, (time, number), (record, is_owed))?;
         // A timer for each record, so that one whose result fails holds up no other.
         let letter = if side == Side::Left { 'l' } else { 'r' };
-        ctx.set_timer(format!("{letter}{number:x}@{}", time.as_millis()), last)
+        Ok(ctx.set_timer(format!("{letter}{number:x}@{}", time.as_millis()), last)?)
     }
 }
 
@@ -110,14 +110,14 @@ impl<K: Key, L: 'static, R: 'static, M: Meeting<L, R>> Process for Buffers<K, L,
         let meet = |left: (Timestamp, &L), right: (Timestamp, &R), ctx: &mut Context<'_, K, M::Out>| {
             self.meeting.meet(left, right, |time, result| ctx.emit_at(time, result));
         };
-        Ok(match record {
+        match record {
             Either::Left(left) => self.arrive((Side::Left, left), (lefts, rights, numbers), ctx, meet),
             Either::Right(right) => {
                 self.arrive((Side::Right, right), (rights, lefts, numbers), ctx, |right, left, ctx| {
                     meet(left, right, ctx)
                 })
             }
-        }?)
+        }
     }
 
     fn on_timer(

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use super::buffers::{Buffers, Meeting, Side};
 use super::{Join, Pair, Sides};
-use crate::{Codec, Key, KeyedStream, Timestamp};
+use crate::{BoxError, Codec, Key, KeyedStream, Timestamp};
 
 /// Marks the [`Join`] of [`interval_join`](crate::Stream::interval_join).
 #[derive(Clone, Copy)]
@@ -85,12 +85,12 @@ struct Nearby<L, R, Out> {
 impl<L: Clone + 'static, R: Clone + 'static, Out: 'static> Meeting<L, R> for Nearby<L, R, Out> {
     type Out = Out;
 
-    fn partners(&self, side: Side, time: Timestamp) -> Option<RangeInclusive<Timestamp>> {
+    fn partners(&self, side: Side, time: Timestamp) -> Result<Option<RangeInclusive<Timestamp>>, BoxError> {
         let Interval { before, after } = self.interval;
-        Some(match side {
+        Ok(Some(match side {
             Side::Left => time - before..=time + after,
             Side::Right => time - after..=time + before,
-        })
+        }))
     }
 
     fn meet(&self, left: (Timestamp, &L), right: (Timestamp, &R), mut emit: impl FnMut(Timestamp, Out)) {

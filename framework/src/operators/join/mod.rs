@@ -15,6 +15,7 @@ mod buffers;
 mod codecs;
 mod interval;
 mod tables;
+mod window;
 
 use std::sync::Arc;
 
@@ -23,6 +24,7 @@ pub(crate) use codecs::Changes;
 use codecs::Sides;
 pub use interval::Interval;
 pub use tables::Tables;
+pub use window::InWindows;
 
 use super::process::Either;
 use super::{Late, OnTime};

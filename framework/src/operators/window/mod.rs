@@ -22,6 +22,7 @@ mod trigger;
 use std::time::Duration;
 
 pub use kinds::{Assigner, Calendar, Counted, Global, Session, Sliding, Tumbling, Windows};
+pub(crate) use kinds::{Grid, Span};
 pub use results::{Firing, Window, Windowed};
 pub use trigger::{Action, Early, Trigger, TriggerContext};
 

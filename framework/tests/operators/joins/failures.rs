@@ -78,7 +78,8 @@ fn false_unmatched_join_result() -> Result<()> {
 
 #[test]
 fn partitioner_mismatch() -> Result<()> {
-    let run = |build: fn(&Job, Source<u32>, Source<u32>) -> [KeyedStream<u32, u32>; 2]| {
+    type Read = fn(&Job, Source<u32>, Source<u32>) -> [KeyedStream<u32, u32>; 2];
+    let run = |build: Read| {
         let mut test = TestJob::new()?;
         let [java, python] = ["java", "python"].map(|name| test.topic_with_partitions(name, 6, Json));
         let out = test.topic("out", Json);
@@ -228,5 +229,16 @@ fn other_bounds_cannot_take_over_the_state() -> Result<()> {
     build(&test, SECOND * 2);
     let error = test.checkpoint().unwrap_err();
     assert!(error.kind() == ErrorKind::Incompatible && error.cause().contains("2000 ms after"), "{error}");
+    Ok(())
+}
+
+#[test]
+fn a_window_join_refuses_sessions() -> Result<()> {
+    let mut test = TestJob::new()?;
+    let [left, right] =
+        ["left", "right"].map(|name| test.job().keyed_source::<u8, u8>(name, test.topic(name, Json).source()));
+    left.window_join(right, (Json, Json), Session::with_gap(SECOND)).inner("join").discard();
+    let error = test.checkpoint().unwrap_err();
+    assert!(error.kind() == ErrorKind::Graph && error.remedy().unwrap().contains("Tumbling"), "{error}");
     Ok(())
 }

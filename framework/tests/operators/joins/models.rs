@@ -2,6 +2,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use tidegate::prelude::*;
+use tidegate::window::Windows;
 
 use super::trial::{Dated, Event, LATE, Trial, change};
 
@@ -49,6 +50,35 @@ fn interval_joins_equal_the_model() -> Result<()> {
         }
         let alone = rights.iter().filter(|right| kind == 2 && !lefts.iter().any(|left| meet(left, right)));
         expected.extend(alone.map(|right| (right.key, right.time + before, (None, Some(*right)))));
+        trial.expect(&output, expected);
+    }
+    Ok(())
+}
+
+#[test]
+fn window_joins_equal_the_model() -> Result<()> {
+    for seed in 0..SEEDS {
+        let mut trial = Trial::new(seed)?;
+        let (size, offset) = (trial.random.i64(1..12), trial.random.i64(0..5));
+        let slide = if trial.random.bool() { size } else { trial.random.i64(1..12) };
+        let windows: Windows<Event> = match slide == size {
+            true => Tumbling::of(millis(size)).offset(millis(offset)).into(),
+            false => Sliding::of(millis(size), millis(slide)).offset(millis(offset)).into(),
+        };
+        let (left, right) = (trial.input("left"), trial.input("right"));
+        let joined =
+            late(&trial, left.window_join(right, (Json, Json), windows).late_to(LATE[0], LATE[1]).inner("join"));
+        let output = trial.output("out", joined.map(|pair| (pair.window.start.as_millis(), pair.value)));
+        trial.run()?;
+
+        let mut expected = Vec::new();
+        for start in (offset..2_000).step_by(slide as usize) {
+            let inside = |side: usize| trial.on_time[side].iter().filter(|it| (start..start + size).contains(&it.time));
+            for left in inside(0) {
+                let partners = inside(1).filter(|right| right.key == left.key);
+                expected.extend(partners.map(|right| (left.key, start + size - 1, (start, (*left, *right)))));
+            }
+        }
         trial.expect(&output, expected);
     }
     Ok(())

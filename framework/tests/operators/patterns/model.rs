@@ -43,6 +43,7 @@ struct Model {
 
 /// Each record's place among its key's, and its step.
 type Taken = Vec<(usize, usize)>;
+type Refine<'a> = &'a dyn Fn(Pattern<Event>) -> Pattern<Event>;
 type Named = Vec<(String, u32)>;
 
 fn is(kinds: u8, event: &Event) -> bool {
@@ -102,7 +103,7 @@ impl Model {
             let differs = |event: &Event, so_far: &Match<Event>| {
                 so_far.iter().last().is_none_or(|(_, last)| last.kind != event.kind)
             };
-            let refinements: [(bool, &dyn Fn(Pattern<Event>) -> Pattern<Event>); 8] = [
+            let refinements: [(bool, Refine<'_>); 8] = [
                 (step.differs, &|pattern| pattern.when(differs)),
                 (step.inner_gap == Gap::Strict, &Pattern::consecutive),
                 (step.inner_gap == Gap::Any, &Pattern::combinations),

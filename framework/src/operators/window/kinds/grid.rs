@@ -62,7 +62,7 @@ impl<T> From<Sliding> for Windows<T> {
 }
 
 /// In milliseconds.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Grid {
     pub size: i64,
     pub slide: i64,

@@ -13,7 +13,7 @@ pub use assigner::{Assigner, Global};
 pub use calendar::Calendar;
 pub(super) use calendar::Periods;
 pub use counted::Counted;
-pub(super) use grid::{Grid, Span};
+pub(crate) use grid::{Grid, Span};
 pub use grid::{Sliding, Tumbling};
 pub(super) use session::Gap;
 pub use session::Session;
@@ -38,7 +38,7 @@ pub(super) enum Kind<T> {
     Counted(Counted),
 }
 
-pub(super) struct Refusal {
+pub(crate) struct Refusal {
     pub cause: String,
     pub remedy: &'static str,
 }
@@ -54,6 +54,16 @@ pub(super) enum Layout<T> {
 impl<T> Windows<T> {
     fn timed(layout: Result<Layout<T>, Refusal>) -> Self {
         Self(layout.map(Kind::Timed))
+    }
+
+    /// For a join, which takes no other kind.
+    pub(crate) fn into_grid(self) -> Result<Grid, Refusal> {
+        match self.0? {
+            Kind::Timed(Layout::Grid(grid)) => Ok(grid),
+            _ => {
+                Err(Refusal { cause: "a join cannot take such windows".into(), remedy: "use `Tumbling` or `Sliding`" })
+            }
+        }
     }
 }
 
