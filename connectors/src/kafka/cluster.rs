@@ -127,10 +127,10 @@ impl Log for Cluster {
     }
 
     fn bounds(&self, topic: &str, partition: u32) -> Result<Bounds> {
-        // Asked in this order, they cannot cross as the partition grows.
+        // Asked in this order, a partition that only grows meanwhile does not seem to have an open transaction.
         let start = self.edge(topic, partition, Mark::Start, Isolation::Uncommitted)?;
-        let stable_end = self.edge(topic, partition, Mark::End, Isolation::Committed)?.max(start);
         let end = self.edge(topic, partition, Mark::End, Isolation::Uncommitted)?;
+        let stable_end = self.edge(topic, partition, Mark::End, Isolation::Committed)?.max(start).min(end);
         Ok(Bounds { start, stable_end, end })
     }
 

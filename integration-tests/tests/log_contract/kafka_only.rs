@@ -25,6 +25,18 @@ fn an_absent_broker_is_unavailable_and_not_a_missing_topic() {
 }
 
 #[test]
+fn a_coordinator_that_comes_back_late_crashes_nothing() {
+    let broker = Broker::start();
+    let log = connect(broker.address());
+    let answers = || log.committed("late", "harness", 0).is_ok();
+    eventually("the coordinator is known", answers);
+    broker.kill();
+    assert!(!answers() && !answers());
+    broker.restart();
+    eventually("the coordinator answers again", answers);
+}
+
+#[test]
 fn an_own_topic_that_can_lose_data_is_refused() {
     let subject = Subject::kafka("unsafe");
     create_with(&subject, "unsafe-journal", "retention.ms", "60000");

@@ -14,6 +14,9 @@ use super::{items, millis, sys, text};
 use sys::rd_kafka_admin_op_t as Op;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
+/// librdkafka aborts the process if a group's coordinator turns up after a request to it has timed out. So such a
+/// request gets the longest timeout that there is, and the caller merely stops waiting for it.
+const COORDINATOR_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// A place in a partition.
 #[derive(Clone, Copy)]
@@ -66,15 +69,21 @@ impl Admin {
         send: impl FnOnce(*mut sys::rd_kafka_t, Options, *mut sys::rd_kafka_queue_t) -> Reply,
     ) -> Reply<Event> {
         let (client, answers) = (self.client.ptr(), self.client.queue(sys::rd_kafka_queue_new)?);
+        let (timeout, wait) = match op {
+            Op::RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS
+            | Op::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS
+            | Op::RD_KAFKA_ADMIN_OP_DELETEGROUPS => (COORDINATOR_TIMEOUT, TIMEOUT),
+            _ => (TIMEOUT, TIMEOUT * 2),
+        };
         // SAFETY: the client is live, and the options are ours.
         let options = unsafe {
             let options = Owned::made(sys::rd_kafka_AdminOptions_new(client, op), sys::rd_kafka_AdminOptions_destroy)?;
-            let (timeout, mut why) = (millis(TIMEOUT), Explanation::new());
+            let (timeout, mut why) = (millis(timeout), Explanation::new());
             check(sys::rd_kafka_AdminOptions_set_request_timeout(options.ptr, timeout, why.ptr(), Explanation::SIZE))?;
             options
         };
         send(client, options.ptr, answers.ptr())?;
-        let answer = answers.poll(TIMEOUT * 2).ok_or_else(|| Failure::new(Code::OperationTimedOut, "no answer"));
+        let answer = answers.poll(wait).ok_or_else(|| Failure::new(Code::OperationTimedOut, "no answer"));
         let answer = answer.and_then(|answer| answer.check().map(|()| answer));
 
         let mut trouble = self.trouble.lock();
