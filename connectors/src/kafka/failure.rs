@@ -31,10 +31,10 @@ impl Failure {
             _ if self.is_missing_topic() => (Topic, "create the topic, or correct its name"),
             Code::InvalidTopic => (Topic, "use a name of at most 249 letters, digits, dots, dashes and underscores"),
             Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation => {
-                (DataLoss, "restore the topic, or start afresh under another job name")
+                (DataLoss, "restore the topic, or start under another job name, from a savepoint or afresh")
             }
             Code::BadMessage | Code::BadCompression | Code::InvalidMessage => {
-                (DataLoss, "repair the partition from a sound replica, or start afresh under another job name")
+                (DataLoss, "repair the partition from a sound replica, or start a new job from a savepoint or afresh")
             }
             Code::NotConfigured | Code::InvalidArgument | Code::InvalidGroupId => {
                 (Settings, "correct the `[kafka]` settings, or the name in question")

@@ -132,7 +132,8 @@ impl EntryReader {
         if std::mem::replace(&mut self.has_header, self.within.is_some()) {
             return Ok(Some(Block::Rows(block)));
         }
-        let header = Header::decode(&*block).map_err(|_| broken("a journal entry's header cannot be read"))?;
+        let header = Header::decode(&*block).ok().filter(|header| header.id() == frame.id && header.is_sound());
+        let header = header.ok_or_else(|| broken("a journal entry's header cannot be read"))?;
         Ok(Some(Block::Header(Box::new(header))))
     }
 

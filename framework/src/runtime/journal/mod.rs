@@ -52,6 +52,11 @@ impl Header {
         CheckpointId { number: self.number, nonce: self.nonce }
     }
 
+    /// Whether sizes can be worked out from it.
+    fn is_sound(&self) -> bool {
+        self.base.written <= self.written && self.written < u64::MAX / 2
+    }
+
     pub fn parent(&self) -> CheckpointId {
         CheckpointId { number: self.number.saturating_sub(1), nonce: self.parent_nonce }
     }

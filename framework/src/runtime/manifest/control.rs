@@ -1,13 +1,13 @@
 //! Keeps the manifest in the job's compacted control topic.
 //!
-//! Each proposal has a key of its own, `manifest/<revision>/<nonce>`, so compaction keeps them all, and every reader
+//! Each proposal has a key of its own, `manifest/<revision>/<nonce>/<checksum>`, so compaction keeps them all, and every reader
 //! agrees on which was the first of its revision.
 
 use std::collections::BTreeSet;
 use std::task::Waker;
 use std::time::Duration;
 
-use super::Manifest;
+use super::{Manifest, damaged};
 use crate::Result;
 use crate::log::{Log, Message, Messages, Retention};
 use crate::runtime::drain::Orders;
@@ -74,20 +74,31 @@ impl<'a> Control<'a> {
     }
 
     fn take(&self, message: &Message<'_>, stored: &mut Stored) -> Result<()> {
-        if !stored.orders.hear(message) && message.key.is_some_and(|key| key.starts_with(PREFIX.as_bytes())) {
-            let proposal = Manifest::parse(message.value.unwrap_or_default(), format_args!("topic `{}`", self.topic))?;
-            stored.own_topics.extend(proposal.own_topics(self.job));
-            if proposal.revision > stored.manifest.revision {
-                stored.manifest = proposal;
-            }
+        let (key, json) = (message.key.unwrap_or_default(), message.value.unwrap_or_default());
+        if stored.orders.hear(message) || !key.starts_with(PREFIX.as_bytes()) {
+            return Ok(());
+        }
+        let place = format!("topic `{}`", self.topic);
+        // A wrong digit in a state's id would make that state seem empty.
+        if !key.ends_with(checksum(json).as_bytes()) {
+            return Err(damaged(place, "it fails its checksum"));
+        }
+        let proposal = Manifest::parse(json, place)?;
+        stored.own_topics.extend(proposal.own_topics(self.job));
+        if proposal.revision > stored.manifest.revision {
+            stored.manifest = proposal;
         }
         Ok(())
     }
 
     pub fn propose(&self, manifest: &Manifest) -> Result<()> {
-        let key = format!("{PREFIX}{}/{:016x}", manifest.revision, fastrand::u64(..));
         let value = serde_json::to_vec(manifest).expect("a manifest is plain data");
+        let key = format!("{PREFIX}{}/{:016x}{}", manifest.revision, fastrand::u64(..), checksum(&value));
         let message = Message { key: Some(key.as_bytes()), value: Some(&value), ..Message::default() };
         self.log.append(&self.topic, 0, message).map(drop)
     }
+}
+
+fn checksum(json: &[u8]) -> String {
+    format!("/{:08x}", crc32fast::hash(json))
 }

@@ -117,8 +117,10 @@ pub(super) fn agree(
 
 /// The stored manifest, for a build that fits it in all but its partition counts. Nothing is changed.
 pub(super) fn as_stored(plan: &Plan, job: &str, pause: Pause<'_>) -> Result<(Manifest, Orders)> {
-    let control::Stored { manifest: stored, orders, .. } = Control::peek(&*plan.log, job, pause)?;
+    let control::Stored { manifest: mut stored, orders, .. } = Control::peek(&*plan.log, job, pause)?;
     stored.check_has_run(job)?;
+    // All of them have ids, so this only checks that they are still the same ones.
+    patiently(pause, || provide_topics(&*plan.log, job, &mut stored))?;
     let draft = patiently(pause, || draft::draft_uncounted(plan, job))?;
     let cause = match reconcile::reconcile(&stored, draft, &plan.graph.dropped, &plan.graph.renamed) {
         Ok(own) if own.is_same_as(&stored) => return Ok((stored, orders)),
@@ -135,21 +137,17 @@ impl Manifest {
         struct Versioned {
             format: u32,
         }
-        let damaged = |cause: &dyn Display| {
-            Error::new(ErrorKind::DataLoss, format_args!("the manifest in {place} cannot be read: {cause}"))
-                .with_remedy(ELSEWHERE)
-        };
-        let Versioned { format } = serde_json::from_slice(json).map_err(|error| damaged(&error))?;
+        let Versioned { format } = serde_json::from_slice(json).map_err(|error| damaged(&place, error))?;
         if format != FORMAT {
             let cause = format_args!("the manifest in {place} has format {format}, which this build cannot read");
             return Err(Error::new(ErrorKind::Incompatible, cause).with_remedy("run the newer build that wrote it"));
         }
-        let manifest: Self = serde_json::from_slice(json).map_err(|error| damaged(&error))?;
+        let manifest: Self = serde_json::from_slice(json).map_err(|error| damaged(&place, error))?;
         let mut ids = BTreeSet::from([0]);
         let has_own_ids = manifest.stages.iter().flat_map(|stage| &stage.states).all(|state| ids.insert(state.id));
         match has_own_ids && manifest.stages.iter().all(|stage| !stage.inputs.is_empty()) {
             true => Ok(manifest),
-            false => Err(damaged(&"a stage has no input, or a state no id of its own")),
+            false => Err(damaged(place, "a stage has no input, or a state no id of its own")),
         }
     }
 
@@ -180,6 +178,11 @@ impl Manifest {
     fn is_same_as(&self, stored: &Self) -> bool {
         serde_json::to_value(self).ok() == serde_json::to_value(stored).ok()
     }
+}
+
+fn damaged(place: impl Display, cause: impl Display) -> Error {
+    Error::new(ErrorKind::DataLoss, format_args!("the manifest in {place} cannot be read: {cause}"))
+        .with_remedy(ELSEWHERE)
 }
 
 pub(super) fn provide_topics(log: &dyn Log, job: &str, manifest: &mut Manifest) -> Result<()> {

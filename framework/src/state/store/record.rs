@@ -75,6 +75,6 @@ fn read_varint(bytes: &mut &[u8]) -> Option<usize> {
 #[cold]
 pub fn damaged() -> Error {
     Error::new(ErrorKind::DataLoss, "a stored row of state is damaged").with_remedy(
-        "delete the state directory and restart; if the journal is damaged too, start the job under a new name",
+        "delete the state directory and restart; if the journal is damaged too, start a new job from a savepoint",
     )
 }

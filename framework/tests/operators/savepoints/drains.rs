@@ -145,6 +145,9 @@ fn only_the_running_build_takes_a_savepoint_and_only_a_sound_one_is_used() -> Re
     rig.deploy("test", total)?;
     rig.test.log().delete_offsets("test");
     assert_eq!(rig.test.savepoint(&dir, Then::GoOn)?.rows(), 6, "the journals are enough");
+    rig.test.log().delete("test-journal-read");
+    rig.test.log().create("test-journal-read", 3);
+    assert_refused(rig.test.savepoint(rig.path("empty"), Then::GoOn), &["deleted or re-created"]);
 
     assert_refused(rig.deploy("copy", |it| it.process("sum", Total))?.start_from(&dir), &["no step of its stage"]);
     std::fs::remove_file(dir.join("read-1.rows")).unwrap();
