@@ -87,7 +87,7 @@ impl Broker {
 }
 
 /// Below the range that outgoing connections draw from, so that none takes the port while the broker is down.
-fn free_port() -> u16 {
+pub(crate) fn free_port() -> u16 {
     let mut ports = std::iter::repeat_with(|| fastrand::u16(15_000..32_000)).take(1000);
     ports.find(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok()).expect("a free port")
 }

@@ -4,12 +4,14 @@
 
 mod broker;
 mod process;
+mod s3;
 mod topics;
 mod wait;
 mod worker;
 
 pub use broker::Broker;
 pub use process::Scratch;
+pub use s3::S3;
 pub use topics::Message;
 pub use wait::{PATIENCE, eventually};
 pub use worker::{Exit, Worker};

@@ -32,6 +32,15 @@ install_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq install -y --no-install-recommends "$@" >&2
 }
 
+# install_from_conda_forge PREFIX PACKAGE
+install_from_conda_forge() {
+  say "installing $2 from conda-forge in $1"
+  # An install that was cut short leaves a prefix to finish, which `create` would refuse.
+  local verb=create
+  [[ -d $1/conda-meta ]] && verb=install
+  micromamba "$verb" -q -y -p "$1" -c conda-forge "$2" >&2
+}
+
 # once DIRECTORY COMMAND...: has COMMAND fill DIRECTORY, unless an earlier run finished doing so.
 once() {
   local directory=$1

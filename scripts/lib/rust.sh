@@ -7,14 +7,6 @@
 # Nothing checks this when linking, so it must be the version that librocksdb-sys bundles.
 rocksdb_version=11.8.1
 
-fetch_rocksdb() {
-  say "installing RocksDB $rocksdb_version from conda-forge in $1"
-  # An install that was cut short leaves a prefix to finish, which `create` would refuse.
-  local verb=create
-  [[ -d $1/conda-meta ]] && verb=install
-  micromamba "$verb" -q -y -p "$1" -c conda-forge "rocksdb=$rocksdb_version" >&2
-}
-
 use_rocksdb() {
   local prefix=$cache/rocksdb-$rocksdb_version host
   local rpath=-Clink-arg=-Wl,-rpath,$prefix/lib
@@ -22,7 +14,8 @@ use_rocksdb() {
     say "a first build compiles RocksDB, for 15 minutes on two cores. With micromamba on PATH, a prebuilt one is used."
     return
   fi
-  once "$prefix" fetch_rocksdb "$prefix" || fail "could not install RocksDB. Without micromamba on PATH it is compiled."
+  once "$prefix" install_from_conda_forge "$prefix" "rocksdb=$rocksdb_version" ||
+    fail "could not install RocksDB. Without micromamba on PATH it is compiled."
   host=$(rustc --print host-tuple | tr 'a-z-' 'A-Z_')
   export ROCKSDB_LIB_DIR=$prefix/lib
   # Unlike RUSTFLAGS, this adds to the flags in .cargo/config.toml.

@@ -10,6 +10,8 @@ use super::drain::{Drains, Orders};
 use super::flow::Flow;
 use super::manifest::{self, Manifest, StageRecord, StateRecord, journal_topic};
 use super::patience::{Pause, patiently};
+use super::remote::Objects;
+use super::restore::Seats;
 use super::snapshots::TaskDir;
 use super::task::DeadLetterRate;
 use crate::graph::{NodeId, Plan, Role};
@@ -41,6 +43,9 @@ pub(crate) struct Deployment {
     pub home: Home,
     pub budget: Arc<Budget>,
     pub storage: Storage,
+    /// Where remote snapshots go.
+    pub objects: Option<Arc<Objects>>,
+    pub seats: Seats,
     pub allowance: Allowance,
     pub dead_letter_rate: DeadLetterRate,
     pub flow: Flow,
@@ -119,6 +124,8 @@ impl Deployment {
         let late = plan.graph.has_late_topic.then(|| own_topic("late", 1)).transpose()?;
         Ok(Self {
             storage: Storage::new(&home.state, budget.clone(), home.inline)?,
+            objects: Objects::open(&settings, budget.client())?,
+            seats: Seats::default(),
             allowance: Allowance::new(budget.uncommitted()),
             dead_letter_rate: DeadLetterRate::default(),
             flow: Flow::new(&plan, &settings, &stages),

@@ -61,14 +61,18 @@ impl TaskDir {
     }
 
     /// Labels a finished snapshot, and removes the older ones.
-    pub fn publish(&self, header: Header, mark: Mark) -> Result<()> {
+    pub fn publish(&self, header: Header, mark: Mark) -> Result<Label> {
         let path = self.snapshot(header.id());
-        let mut bytes = Label { format: FORMAT, journal_id: self.journal_id.clone(), mark, header }.encode_to_vec();
-        bytes.extend(crc32fast::hash(&bytes).to_be_bytes());
-        // Syncing would stall the task, and a torn label only makes the next restore longer.
-        fs::write(path.join(LABEL), bytes).map_err(|error| failed(&path, error))?;
+        let label = Label { format: FORMAT, journal_id: self.journal_id.clone(), mark, header };
+        let write = || {
+            // A store takes the files that it was opened with for durable, and downloaded ones are not.
+            files_under(&path)?.iter().try_for_each(|file| fs::File::open(file)?.sync_all())?;
+            // A torn label only makes the next restore longer.
+            fs::write(path.join(LABEL), checksummed(&label))
+        };
+        write().map_err(|error| failed(&path, error))?;
         self.remove(|other| other != path && has_prefix(other, "snapshot-"));
-        Ok(())
+        Ok(label)
     }
 
     /// The newest snapshot of this journal. Everything else in the directory is removed.
@@ -89,9 +93,7 @@ impl TaskDir {
     }
 
     fn label_in(&self, snapshot: &Path) -> Option<Label> {
-        let bytes = fs::read(snapshot.join(LABEL)).ok()?;
-        let (body, checksum) = bytes.split_last_chunk()?;
-        let label = (crc32fast::hash(body).to_be_bytes() == *checksum).then(|| Label::decode(body).ok())??;
+        let label: Label = unchecksummed(&fs::read(snapshot.join(LABEL)).ok()?)?;
         (label.format == FORMAT && label.journal_id == self.journal_id).then_some(label)
     }
 
@@ -103,6 +105,29 @@ impl TaskDir {
     fn remove(&self, unwanted: impl Fn(&Path) -> bool) {
         self.entries().filter(|path| unwanted(path)).for_each(|path| drop(fs::remove_dir_all(path)));
     }
+}
+
+/// A message with a CRC-32 after it.
+pub(crate) fn checksummed(message: &impl Message) -> Vec<u8> {
+    let mut bytes = message.encode_to_vec();
+    bytes.extend(crc32fast::hash(&bytes).to_be_bytes());
+    bytes
+}
+
+pub(crate) fn unchecksummed<M: Message + Default>(bytes: &[u8]) -> Option<M> {
+    let (body, checksum) = bytes.split_last_chunk()?;
+    (crc32fast::hash(body).to_be_bytes() == *checksum).then(|| M::decode(body).ok())?
+}
+
+/// The files in a directory and in those below it, in order.
+pub(crate) fn files_under(dir: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(dir)? {
+        let path = entry?.path();
+        files.extend(if path.is_dir() { files_under(&path)? } else { vec![path] });
+    }
+    files.sort();
+    Ok(files)
 }
 
 fn has_prefix(path: &Path, prefix: &str) -> bool {

@@ -8,6 +8,7 @@ mod end;
 mod entry;
 mod refusal;
 mod sections;
+mod snapshots;
 mod start;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ mod units;
 pub use config::Config;
 pub use end::End;
 pub(crate) use sections::Settings;
+pub(crate) use snapshots::{Location, S3Settings};
 pub use start::Start;
 pub use units::{Size, Span};
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use super::entry::as_in_variable;
 use super::refusal::{refuse, suggestion};
 use super::units::{size, span};
-use super::{Config, End, Start};
+use super::{Config, End, Location, S3Settings, Start};
 use crate::{Origin, Result};
 
 /// Leaves room for a step's name within the 249 characters of a topic's.
@@ -21,6 +21,7 @@ pub(crate) struct Settings {
     pub job: JobSettings,
     pub worker: WorkerSettings,
     pub checkpoints: CheckpointSettings,
+    pub s3: S3Settings,
     pub sources: Sources,
     pub records: RecordSettings,
     pub shuffles: ShuffleSettings,
@@ -46,6 +47,10 @@ pub(crate) struct WorkerSettings {
     #[serde(deserialize_with = "span")]
     pub shutdown_timeout: Duration,
     pub drain_only: bool,
+    pub standby: bool,
+    /// The longest that the worker follows the journals before it joins.
+    #[serde(deserialize_with = "span")]
+    pub warm_up: Option<Duration>,
 }
 
 impl Default for WorkerSettings {
@@ -57,6 +62,8 @@ impl Default for WorkerSettings {
             session_timeout: Duration::from_secs(6),
             shutdown_timeout: Duration::from_secs(20),
             drain_only: false,
+            standby: false,
+            warm_up: None,
         }
     }
 }
@@ -77,6 +84,8 @@ pub(crate) struct CheckpointSettings {
     pub sweep_after: Option<usize>,
     #[serde(deserialize_with = "span")]
     pub drain_timeout: Duration,
+    pub snapshots: Option<Location>,
+    pub keep_snapshots: usize,
 }
 
 impl Default for CheckpointSettings {
@@ -87,6 +96,8 @@ impl Default for CheckpointSettings {
             snapshot_after: None,
             sweep_after: None,
             drain_timeout: Duration::from_mins(5),
+            snapshots: None,
+            keep_snapshots: 2,
         }
     }
 }
@@ -164,12 +175,16 @@ impl Config {
             job: self.section("job")?,
             worker: self.section("worker")?,
             checkpoints: self.section("checkpoints")?,
+            s3: self.section("s3")?,
             sources: self.section("sources")?,
             records: self.section("records")?,
             shuffles: self.section("shuffles")?,
         };
         settings.checkpoints.max_interval = settings.checkpoints.max_interval.max(settings.checkpoints.interval);
         settings.check_limits()?;
+        if let Some(Location::S3 { .. }) = settings.checkpoints.snapshots {
+            settings.s3.check()?;
+        }
         Ok(settings)
     }
 }
@@ -183,6 +198,7 @@ impl Settings {
             ("worker.session_timeout", sessions.contains(&self.worker.session_timeout), "from 1s to 1h"),
             ("worker.shutdown_timeout", !self.worker.shutdown_timeout.is_zero(), "above zero"),
             ("checkpoints.interval", self.checkpoints.interval >= Duration::from_millis(1), "of at least 1ms"),
+            ("checkpoints.keep_snapshots", (1..=16).contains(&self.checkpoints.keep_snapshots), "from 1 to 16"),
             ("records.time_margin", !self.records.time_margin.is_zero(), "above zero"),
             ("shuffles.max_backlog", self.shuffles.max_backlog > 0, "above zero"),
             ("shuffles.max_lead", self.shuffles.max_lead > 0, "above zero"),

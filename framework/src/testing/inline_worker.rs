@@ -84,6 +84,13 @@ impl InlineWorker {
         self.coordinator.work().inspect(|_| self.lookout.round())
     }
 
+    /// Catches up with the tasks that are not running here, as a standby does.
+    #[cfg(test)]
+    pub fn stand_by(&self) -> Result<()> {
+        let pause = &mut pause_on(&self.deployment.home.clock);
+        crate::runtime::Standby::new(self.deployment.clone()).round(Duration::MAX, pause)
+    }
+
     /// Processes all input that is there, and commits nothing.
     pub fn process(&mut self) -> Result<()> {
         while self.work_tasks(|| true)? {}

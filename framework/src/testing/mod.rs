@@ -1,6 +1,6 @@
 //! Tools for testing jobs with no broker.
 
-mod inline_worker;
+pub(crate) mod inline_worker;
 mod memory_log;
 #[cfg(test)]
 mod simulation;

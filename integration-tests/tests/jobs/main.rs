@@ -7,5 +7,6 @@ mod offsets;
 mod recovery;
 mod savepoints;
 mod shuffles;
+mod snapshots;
 mod time;
 mod timers;

@@ -18,13 +18,14 @@ fn variable(name: &str) -> Result<String, BoxError> {
 }
 
 fn config() -> Result<Config, BoxError> {
-    Ok(Config::from_env()?
+    let config = Config::from_env()?
         .with("job.name", variable("RIG_JOB")?)
         .with("kafka.brokers", variable("RIG_BROKERS")?)
         .with("state.dir", variable("RIG_STATE_DIR")?)
         .with("worker.id", variable("RIG_INSTANCE")?)
         .with("worker.memory", variable("RIG_MEMORY_MIB")? + "MiB")
-        .with("worker.session_timeout", variable("RIG_SESSION_MS")? + "ms"))
+        .with("worker.session_timeout", variable("RIG_SESSION_MS")? + "ms");
+    Ok(variable("RIG_CHECKPOINT_DIR").into_iter().fold(config, |config, dir| config.with("checkpoints.snapshots", dir)))
 }
 
 fn read<T: prost::Message + Default + 'static>(kafka: &Kafka, topic: &str) -> Source<T> {

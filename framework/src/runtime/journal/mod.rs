@@ -40,11 +40,17 @@ pub(crate) struct Header {
     /// The journal's running size, this entry included.
     #[prost(uint64, tag = "8")]
     pub written: u64,
-    /// The entries after this mark hold all live state.
+    /// The entries after this mark hold all live state, unless `base_is_snapshot`.
     #[prost(message, required, tag = "9")]
     pub base: Mark,
     #[prost(message, optional, tag = "10")]
     pub sweep: Option<Sweep>,
+    /// The remote snapshots that are retained, oldest first.
+    #[prost(message, repeated, tag = "20")]
+    pub snapshots: Vec<Adopted>,
+    /// Whether the entries after `base` need a snapshot to start from.
+    #[prost(bool, tag = "21")]
+    pub base_is_snapshot: bool,
 }
 
 impl Header {
@@ -104,6 +110,16 @@ pub(crate) struct Sweep {
     pub from: Mark,
     #[prost(bytes = "vec", tag = "2")]
     pub cursor: Vec<u8>,
+}
+
+/// A remote snapshot that a checkpoint relies on.
+#[derive(Clone, Copy, PartialEq, prost::Message)]
+pub(crate) struct Adopted {
+    #[prost(message, required, tag = "1")]
+    pub mark: Mark,
+    /// That of the owner that uploaded it.
+    #[prost(fixed64, tag = "2")]
+    pub nonce: u64,
 }
 
 /// A journal that does not hold what it must.

@@ -1,14 +1,24 @@
 //! Brings a task back to its last committed checkpoint. It blocks, so it runs off the tasks' threads.
 
 mod offsets;
+mod progress;
 mod replay;
+mod search;
+mod seats;
 mod span;
+mod standby;
 
 use std::time::Duration;
 
-pub(super) use self::span::first_offset;
+use replay::Replay;
+use search::{Found, Search};
+pub(crate) use seats::{Claim, Seats};
+pub(super) use span::first_offset;
+pub(crate) use standby::Standby;
+
 use super::journal::{Header, Mark, Pointer, SavedInput, SavedState};
 use super::patience::{Pause, patiently};
+use super::snapshots::Label;
 use super::{Deployment, TaskId};
 use crate::state::Store;
 use crate::{Error, ErrorKind, Result};
@@ -24,24 +34,25 @@ pub(crate) struct Restored {
     /// Of the last committed checkpoint.
     pub header: Header,
     pub mark: Mark,
-    /// Where the local snapshot is.
-    pub snapshot: Option<Mark>,
+    /// Of the local snapshot.
+    pub snapshot: Option<Label>,
     /// Where each of the stage's inputs goes on.
     pub inputs: Vec<SavedInput>,
+    pub claim: Claim,
 }
 
 pub(crate) fn restore(deployment: &Deployment, task: TaskId, pause: Pause<'_>) -> Result<Restored> {
     let started = deployment.home.clock.uptime();
+    let seat = Claim::for_owner(deployment, task, pause)?;
     end_open_transactions(deployment, task, pause)?;
     let pointer = patiently(pause, || read_pointer(deployment, task))?;
-    let mut restored = replay::replay(deployment, task, pointer, pause)?;
+    let (mut restored, Found { from, replayed }) = rebuild(deployment, task, seat, pointer, pause)?;
     check_written_by_a_known_build(deployment, task, &restored.header)?;
     restored.inputs = patiently(pause, || offsets::resume(deployment, task, &restored.header))?;
-    let replayed = restored.mark.written - restored.snapshot.unwrap_or(restored.header.base).written;
     tracing::info!(
         task = deployment.name_of(task),
         checkpoint = restored.header.number,
-        from_snapshot = restored.snapshot.is_some(),
+        from,
         replayed = %bytesize::ByteSize(replayed),
         took = ?deployment.home.clock.uptime() - started,
         "restored"
@@ -56,8 +67,22 @@ pub(super) fn look_at(
     at: Option<Pointer>,
     pause: Pause<'_>,
 ) -> Result<Restored> {
-    let restored = replay::replay(deployment, task, at, pause)?;
+    let (restored, _) = rebuild(deployment, task, Claim::for_owner(deployment, task, pause)?, at, pause)?;
     Ok(Restored { inputs: offsets::as_saved(deployment, task, &restored.header), ..restored })
+}
+
+/// Leaves the inputs to the caller.
+fn rebuild(
+    deployment: &Deployment,
+    task: TaskId,
+    (claim, mut replay): (Claim, Option<Replay>),
+    at: Option<Pointer>,
+    pause: Pause<'_>,
+) -> Result<(Restored, Found)> {
+    let found = Search::new(deployment, task, &claim.dir, at, &mut replay, pause)?.run(pause)?;
+    let replay = replay.expect("a search that succeeds leaves the state");
+    let (mark, Replay { rebuild, nonce, header, snapshot, .. }) = (replay.mark(), replay);
+    Ok((Restored { store: rebuild.finish()?, nonce, header, mark, snapshot, inputs: Vec::new(), claim }, found))
 }
 
 /// An earlier owner's open transaction hides the journal, and the job's output, until it times out.

@@ -1,135 +1,114 @@
-//! Rebuilds a task's store from its snapshot and its journal.
+//! Applies a journal to a copy of a task's state.
 
+use std::path::Path;
 use std::task::Waker;
 use std::time::Duration;
 
-use super::Restored;
+use super::progress::Progress;
 use crate::log::Messages;
-use crate::runtime::journal::{Block, EntryReader, Header, Mark, Pointer, broken};
+use crate::runtime::journal::{Block, EntryReader, Header, Mark, broken};
 use crate::runtime::patience::{Pause, patiently};
-use crate::runtime::snapshots::Label;
+use crate::runtime::snapshots::{Label, TaskDir};
 use crate::runtime::{Deployment, TaskId};
 use crate::state::Rebuild;
-use crate::{ErrorKind, Origin, Result};
+use crate::{Origin, Result};
 
-const READ_BYTES: usize = 1 << 20;
+/// Little enough to stay in the processor's cache between the checksum and the copy.
+const READ_BYTES: usize = 512 << 10;
 
-pub(super) fn replay(
-    deployment: &Deployment,
-    task: TaskId,
-    pointer: Option<Pointer>,
-    pause: Pause<'_>,
-) -> Result<Restored> {
-    let journal = &deployment.stages[task.stage].journal;
-    patiently(pause, || journal.check_unchanged(deployment.log()))?;
-    let bounds = patiently(pause, || deployment.log().bounds(&journal.name, task.partition))?;
-    // Without a pointer, which expires, the journal's last committed entry is the last checkpoint.
-    let (start, end) = pointer.map_or((bounds.start, bounds.stable_end), |pointer| (pointer.base, pointer.end));
-    let replay = Replay { deployment, task, pointer, end };
-    if end > bounds.end {
-        return Err(replay.broken("ends before its last checkpoint"));
-    }
-    let dir = deployment.dir_of(task);
-    // Deletes before the journal's start are gone, so an older copy of the state would bring their rows back.
-    if let Some(label) = dir.tidy()?.filter(|label| (start.max(bounds.start)..=end).contains(&label.mark.offset)) {
-        match replay.run(label.mark.offset, Some(label), pause) {
-            Err(error) if matches!(error.kind(), ErrorKind::DataLoss | ErrorKind::Storage) => {
-                let task = deployment.name_of(task);
-                tracing::warn!(task, "replaying the whole journal, as the snapshot is of no use: {}", error.cause());
-            }
-            outcome => return outcome,
-        }
-    }
-    if start < bounds.start {
-        return Err(replay.broken(format_args!("has lost offsets {start} to {}", bounds.start - 1)));
-    }
-    replay.run(start, None, pause).inspect(|_| dir.remove_snapshots())
-}
-
-struct Replay<'a> {
-    deployment: &'a Deployment,
-    task: TaskId,
-    pointer: Option<Pointer>,
-    end: u64,
-}
-
-/// How far a replay has come.
-struct Chain {
-    last: Header,
-    /// The offset after the last entry.
-    offset: u64,
-    /// The number of the checkpoint before the first one that the state reflects; none before any is known.
+/// A store on its way through a journal. It can be interrupted at any pause, and go on later.
+pub(super) struct Replay {
+    pub rebuild: Rebuild,
+    /// Names the store's directory, and the ownership that it may become.
+    pub nonce: u64,
+    /// Of the last entry that has begun.
+    pub header: Header,
+    /// The offset after the last message.
+    pub offset: u64,
+    /// The offset up to which the journal holds nothing more.
+    pub seen: u64,
+    /// Of the local snapshot.
+    pub snapshot: Option<Label>,
+    /// Whether the store has every row, and not only those that some entries have changed.
+    pub is_whole: bool,
+    /// The number of the checkpoint before the first entry; none before any is known.
     after: Option<u64>,
+    entries: EntryReader,
 }
 
-impl Replay<'_> {
-    fn run(&self, start: u64, snapshot: Option<Label>, pause: Pause<'_>) -> Result<Restored> {
-        let (dir, nonce) = (self.deployment.dir_of(self.task), fastrand::u64(1..));
-        let files = snapshot.as_ref().map(|label| dir.state_of(label.header.id()));
-        let mut rebuild = self.deployment.storage.rebuild(&dir.live(nonce), files.as_deref())?;
-        let mut chain = match &snapshot {
-            Some(label) => Chain { last: label.header.clone(), offset: start, after: Some(0) },
-            None => Chain { last: Header::default(), offset: start, after: (start == 0).then_some(0) },
-        };
-        if start < self.end {
-            self.read(&mut chain, &mut rebuild, pause)?;
-        }
-        let Chain { last: header, offset, after } = chain;
-        if self.pointer.is_some_and(|pointer| (pointer.id, pointer.end) != (header.id(), offset)) {
-            return Err(self.broken("does not hold the checkpoint that the group's offset names"));
-        }
-        if after.is_none_or(|after| after > header.base.number) {
-            return Err(self.broken("has lost its first entries"));
-        }
-        Ok(Restored {
-            store: rebuild.finish()?,
+impl Replay {
+    pub fn from_nothing(deployment: &Deployment, dir: &TaskDir, offset: u64) -> Result<Self> {
+        Self::open(deployment, dir, None, offset, Header::default())
+    }
+
+    pub fn from_snapshot(deployment: &Deployment, dir: &TaskDir, files: &Path, label: Label) -> Result<Self> {
+        Self::open(deployment, dir, Some(files), label.mark.offset, label.header)
+    }
+
+    fn open(deployment: &Deployment, dir: &TaskDir, files: Option<&Path>, offset: u64, header: Header) -> Result<Self> {
+        let (nonce, is_whole) = (fastrand::u64(1..), files.is_some() || offset == 0);
+        Ok(Self {
+            rebuild: deployment.storage.rebuild(&dir.live(nonce), files)?,
+            after: is_whole.then_some(header.number),
+            seen: offset,
+            snapshot: None,
+            entries: EntryReader::default(),
             nonce,
-            mark: Mark { number: header.number, offset, written: header.written },
             header,
-            snapshot: snapshot.map(|label| label.mark),
-            inputs: Vec::new(),
+            offset,
+            is_whole,
         })
     }
 
-    fn read(&self, chain: &mut Chain, rebuild: &mut Rebuild, pause: Pause<'_>) -> Result<()> {
-        let (stage, partition) = (&self.deployment.stages[self.task.stage], self.task.partition);
-        let mut reader = patiently(pause, || stage.journal_feed.open(partition, chain.offset, Waker::noop().clone()))?;
-        let (mut messages, mut entries) = (Messages::default(), EntryReader::default());
-        while reader.position() < self.end {
+    pub fn mark(&self) -> Mark {
+        Mark { number: self.header.number, offset: self.offset, written: self.header.written }
+    }
+
+    pub fn is_between_entries(&self) -> bool {
+        self.entries.is_between_entries()
+    }
+
+    /// Applies the messages before `end`, and returns their size.
+    pub fn advance(&mut self, deployment: &Deployment, task: TaskId, end: u64, pause: Pause<'_>) -> Result<u64> {
+        if self.seen >= end {
+            return Ok(0);
+        }
+        let (stage, partition) = (&deployment.stages[task.stage], task.partition);
+        let progress = Progress::new(deployment, task, "replaying the journal", end - self.seen);
+        let mut reader = patiently(pause, || stage.journal_feed.open(partition, self.seen, Waker::noop().clone()))?;
+        let (mut messages, mut bytes) = (Messages::default(), 0);
+        while self.seen < end {
             messages.clear();
             reader.read(&mut messages, usize::MAX, READ_BYTES)?;
-            for message in messages.iter().take_while(|message| message.offset < self.end) {
-                let applied = entries.read(message.value.unwrap_or_default()).and_then(|block| match block {
-                    Some(Block::Header(header)) => chain.extend(*header),
-                    Some(Block::Rows(rows)) => rebuild.apply(&rows),
-                    None => Ok(()),
-                });
+            for message in messages.iter().take_while(|message| message.offset < end) {
                 let origin = || Origin { topic: stage.journal.name.clone(), partition, offset: message.offset };
-                applied.map_err(|error| error.at(origin()))?;
-                chain.offset = message.offset + 1;
+                self.apply(message.value.unwrap_or_default()).map_err(|error| error.at(origin()))?;
+                self.offset = message.offset + 1;
             }
+            let before = std::mem::replace(&mut self.seen, reader.position().min(end));
+            progress.add(self.seen.saturating_sub(before), messages.size() as u64);
+            bytes += messages.size() as u64;
             pause(Duration::from_millis(messages.is_empty().into()))?;
         }
-        match entries.is_between_entries() {
-            true => Ok(()),
-            false => Err(self.broken("ends in the middle of an entry")),
+        Ok(bytes)
+    }
+
+    fn apply(&mut self, message: &[u8]) -> Result<()> {
+        match self.entries.read(message)? {
+            Some(Block::Header(header)) => self.begin_entry(*header),
+            Some(Block::Rows(rows)) => self.rebuild.apply(&rows),
+            None => Ok(()),
         }
     }
 
-    fn broken(&self, cause: impl std::fmt::Display) -> crate::Error {
-        let journal = &self.deployment.stages[self.task.stage].journal.name;
-        broken(format_args!("the journal in topic `{journal}`, partition {} {cause}", self.task.partition))
-    }
-}
-
-impl Chain {
-    fn extend(&mut self, header: Header) -> Result<()> {
-        if self.after.is_some() && header.parent() != self.last.id() {
-            let (number, last) = (header.number, self.last.number);
+    fn begin_entry(&mut self, header: Header) -> Result<()> {
+        if self.after.is_some() && header.parent() != self.header.id() {
+            let (number, last) = (header.number, self.header.number);
             return Err(broken(format_args!("checkpoint {number} in the journal does not follow checkpoint {last}")));
         }
-        self.after.get_or_insert(header.parent().number);
-        self.last = header;
+        let after = *self.after.get_or_insert(header.parent().number);
+        self.is_whole |= after == 0 || !header.base_is_snapshot && after <= header.base.number;
+        self.header = header;
         Ok(())
     }
 }

@@ -52,8 +52,6 @@ impl Observer {
             }
             if ids.contains(&state_id_of(key)) { visit(key, value) } else { Ok(()) }
         })?;
-        drop(restored);
-        self.deployment.dir_of(task).remove_live();
         pause(Duration::ZERO)
     }
 

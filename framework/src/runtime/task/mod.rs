@@ -4,6 +4,7 @@
 //! waker is woken, and after each command.
 
 mod brake;
+mod chore;
 mod dead_letters;
 mod effects;
 mod input;
@@ -12,6 +13,7 @@ mod outbox;
 mod rhythm;
 mod snapshotter;
 mod time_flow;
+mod uploader;
 mod valves;
 
 use std::sync::Arc;
@@ -30,7 +32,6 @@ use snapshotter::{Load, Snapshotter};
 use time_flow::TimeFlow;
 use valves::Valves;
 
-use super::journal::Mark;
 use super::protocol::Checkpoint;
 use super::restore::Restored;
 use super::{Command, Deployment, Report, TaskId};
@@ -45,7 +46,6 @@ const PAUSE: Duration = Duration::from_millis(20);
 pub(crate) struct Task {
     id: TaskId,
     deployment: Arc<Deployment>,
-    waker: Waker,
     inputs: Vec<Input>,
     last_input: usize,
     valves: Valves,
@@ -53,9 +53,9 @@ pub(crate) struct Task {
     time: TimeFlow,
     effects: Effects,
     ledger: Ledger,
+    /// Holds the claim on the task's directory, so it is dropped after the inputs and the store.
     snapshotter: Snapshotter,
     rhythm: Rhythm,
-    committed: Mark,
     /// The bytes of checkpoints that are sealed and not yet committed.
     in_flight: usize,
     has_asked: bool,
@@ -78,7 +78,7 @@ impl Task {
         careful: bool,
         waker: Waker,
     ) -> Result<Self> {
-        let Restored { store, nonce, header, mark, snapshot, inputs } = restored;
+        let Restored { store, nonce, header, mark, snapshot, inputs, claim } = restored;
         let (plan, stage) = (&deployment.plan, &deployment.stages[id.stage]);
         let mut outbox = Outbox::new(id.partition);
         let chains = Wiring::build(&deployment, id, &mut outbox, &waker)?;
@@ -88,7 +88,7 @@ impl Task {
         });
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
 
-        let snapshotter = Snapshotter::new(&deployment, deployment.dir_of(id), snapshot.unwrap_or(header.base));
+        let snapshotter = Snapshotter::new(&deployment, id, (claim, snapshot), (&header, mark), &waker);
         let ledger = Ledger::new(deployment.clone(), id, nonce, header);
         let steps = chains.steps.iter().map(|(_, step)| step.clone()).collect();
         let mut effects = Effects::new(deployment.clone(), store, outbox, steps, ledger.wall());
@@ -105,7 +105,6 @@ impl Task {
 
         let mut task = Self {
             id,
-            waker,
             inputs,
             last_input: 0,
             valves: Valves::new(deployment.clone(), id),
@@ -115,7 +114,6 @@ impl Task {
             ledger,
             snapshotter,
             rhythm: Rhythm::default(),
-            committed: mark,
             in_flight: 0,
             has_asked: false,
             mode: Mode::Running,
@@ -138,7 +136,7 @@ impl Task {
                 Ok(())
             }
             (Command::Committed { mark, bytes }, _) => {
-                (self.committed, self.in_flight) = (mark, self.in_flight - bytes);
+                self.in_flight -= bytes;
                 self.snapshotter.committed(mark);
                 Ok(())
             }
@@ -289,13 +287,16 @@ impl Task {
     /// Returns whether more is at hand.
     fn look_after_snapshots(&mut self, load: Load) -> Result<bool> {
         let is_busy = self.snapshotter.work(load, &mut self.ledger, &mut self.effects)?;
+        if self.ledger.wants_checkpoint() && self.mode == Mode::Running && !self.rhythm.has_unsealed_work() {
+            self.seal()?;
+        }
         if self.snapshotter.is_ready() && !self.rhythm.has_unsealed_work() {
             // The state is that of the last checkpoint, but for expired rows, which a replay would find expired too.
             if self.mode == Mode::Running && self.unsealed_bytes() > 0 {
                 self.seal()?;
             } else {
                 self.snapshotter.drain_the_rest(&mut self.effects)?;
-                self.snapshotter.write(&self.ledger.header, self.committed, &mut self.effects, &self.waker)?;
+                self.snapshotter.write(&self.ledger.header, &mut self.effects)?;
             }
         }
         Ok(is_busy)
@@ -332,7 +333,7 @@ impl Task {
         self.snapshotter.drain_the_rest(effects)?;
         let entry = self.ledger.next_entry(self.inputs.iter_mut().map(Input::save).collect(), effects)?;
         let header = &self.ledger.header;
-        self.snapshotter.write(header, self.committed, effects, &self.waker)?;
+        self.snapshotter.write(header, effects)?;
 
         let bytes = entry.size() + effects.outbox.bytes();
         self.reports.push(Report::Sealed(Box::new(Checkpoint {

@@ -7,7 +7,7 @@ use crate::{Error, ErrorKind, Result};
 
 /// Ends blocking work on another thread at its next pause.
 #[derive(Clone, Default)]
-pub(super) struct Cancel(Arc<(Mutex<bool>, Condvar)>);
+pub(crate) struct Cancel(Arc<(Mutex<bool>, Condvar)>);
 
 impl Cancel {
     pub fn set(&self) {

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix::{Actor, Arbiter, AsyncContext, System};
-use cancel::Cancel;
+pub(super) use cancel::Cancel;
 use coordinator_actor::{CoordinatorActor, Stop};
 pub(super) use identity::Identity;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -22,7 +22,7 @@ use tokio::time::{Instant, interval, sleep_until, timeout};
 use tracing_subscriber::EnvFilter;
 
 use super::patience::patiently;
-use super::{Deployment, Home, Lookout, join};
+use super::{Deployment, Home, Lookout, Standby, join};
 use crate::graph::Plan;
 use crate::log::Session;
 use crate::state::StateSettings;
@@ -63,6 +63,7 @@ pub(crate) fn run(plan: Arc<Plan>, config: &Config) -> Result<()> {
         let connecting = on_own_thread("connect", move || {
             let pause = &mut |time| cancelled.pause(time);
             let deployment = Arc::new(Deployment::prepare(plan, settings, home, pause)?);
+            Standby::new(deployment.clone()).warm_up(pause)?;
             Ok((patiently(pause, || join(&deployment))?, deployment))
         });
         tokio::select! {
@@ -102,6 +103,9 @@ async fn serve(
         Ok(())
     });
 
+    let (mut standby, cancelled) = (Standby::new(deployment.clone()), cancel.clone());
+    let standby = on_own_thread("standby", move || standby.follow(&mut |time| cancelled.pause(time)));
+
     let outcome = supervise(&deployment, signals, milestones, || coordinator.do_send(Stop(Ok(())))).await;
     cancel.set();
     let closing = on_own_thread("close", move || {
@@ -112,7 +116,7 @@ async fn serve(
         drop(deployment);
         Ok(())
     });
-    let _ = timeout(CLOSING, async { (janitor.await, lookout.await, closing.await) }).await;
+    let _ = timeout(CLOSING, async { (janitor.await, standby.await, lookout.await, closing.await) }).await;
     outcome
 }
 

@@ -43,7 +43,6 @@ impl TaskActor {
         if let Report::Stopped { .. } = report {
             // The next incarnation must find the readers closed.
             self.phase = Phase::Stopped;
-            self.deployment.dir_of(self.id).remove_live();
         }
         self.coordinator.do_send(Reported(self.id, report));
     }

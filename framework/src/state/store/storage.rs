@@ -71,6 +71,17 @@ impl Rebuild {
         Ok(())
     }
 
+    /// Gives back the memory that it has been lent, since little more is coming for a while.
+    pub fn rest(&mut self) -> Result<()> {
+        if 2 * self.buffer.bytes() > self.share.ask(0) { self.write() } else { Ok(()) }
+    }
+
+    /// Creates `dir` with the rows as they are now.
+    pub fn snapshot(&mut self, dir: &Path) -> Result<()> {
+        self.write()?;
+        self.backend.snapshot(dir)
+    }
+
     fn write(&mut self) -> Result<()> {
         std::mem::take(&mut self.buffer).write_to(&*self.backend)
     }

@@ -49,13 +49,19 @@ impl Simulation {
             results: TestTopic::new(&log, &shared, "results", 2, Json),
             dead: TestTopic::new(&log, &shared, "dead", 1, Bytes),
         };
-        let config = Config::from_toml("job.name = 'sim'\nstate.backend = 'memory'")?
+        let mut config = Config::from_toml("job.name = 'sim'\nstate.backend = 'memory'")?
             .with("checkpoints.snapshot_after", format_args!("{}B", random.u32(1..20_000)))
             .with("checkpoints.sweep_after", format_args!("{}B", random.u32(1..40_000)));
+        let disks = TempDir::new().unwrap();
+        if random.u8(..5) == 0 {
+            config = config
+                .with("checkpoints.snapshots", disks.path().join("shared").display())
+                .with("checkpoints.keep_snapshots", random.u8(1..4));
+        }
         Ok(Self {
             second_stage: random.u32(1..5),
             clock: Clock::manual(Timestamp::from_millis(1 << 40)),
-            disks: TempDir::new().unwrap(),
+            disks,
             workers: Default::default(),
             model: Model::default(),
             random,
@@ -80,7 +86,8 @@ impl Simulation {
             (0..20, _) => {
                 (0..self.random.u8(..8)).try_for_each(|_| self.model.produce(&self.topics, &mut self.random))?
             }
-            (20..60, Some(worker)) => drop(worker.work_tasks(|| self.random.bool())?),
+            (20..22, Some(worker)) => worker.stand_by()?,
+            (22..60, Some(worker)) => drop(worker.work_tasks(|| self.random.bool())?),
             (60..95, Some(worker)) => {
                 if let Progress::Done = worker.coordinate(Duration::from_millis(self.random.u64(..30)))? {
                     self.workers[index] = None;
