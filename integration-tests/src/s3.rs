@@ -1,4 +1,4 @@
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, TcpListener};
 use std::process::Command;
 
 use crate::broker::free_port;
@@ -16,7 +16,7 @@ pub struct S3 {
 }
 
 impl S3 {
-    /// Starts one, and waits until it listens.
+    /// Starts one, and waits until it has its bucket.
     pub fn start() -> Self {
         let are_free =
             |first: &u16| (*first..first + PORTS).all(|it| TcpListener::bind((Ipv4Addr::LOCALHOST, it)).is_ok());
@@ -25,9 +25,9 @@ impl S3 {
             (Scratch::default(), Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/s3")));
         command.args(["--port", &port.to_string(), "--dir"]).arg(dir.path());
         let mut process = Process::spawn(&mut command, dir.path().join("s3.log"));
-        eventually("the S3 server listens", || {
+        eventually("the S3 server is ready", || {
             process.assert_running();
-            TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok()
+            process.log().contains("the S3 server is ready")
         });
         Self { port, _process: process, _dir: dir }
     }

@@ -110,7 +110,8 @@ impl Objects {
     }
 
     fn failed(&self, verb: &str, path: &Path, error: object_store::Error) -> Error {
-        let cause = format_args!("could not {verb} `{path}` in {}: {error}", self.location);
+        let answer = error.to_string().replace('\n', " ");
+        let cause = format_args!("could not {verb} `{path}` in {}: {answer}", self.location);
         match error {
             object_store::Error::NotFound { .. } if verb == "read" => Error::new(ErrorKind::DataLoss, cause),
             _ => Error::new(ErrorKind::Unavailable, cause)
@@ -122,7 +123,9 @@ impl Objects {
 impl Drop for Objects {
     fn drop(&mut self) {
         // A plain drop would wait for its blocking calls, and panic on an actor's thread.
-        self.runtime.take().map(Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 
