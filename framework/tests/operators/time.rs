@@ -222,3 +222,51 @@ fn processing_time_follows_the_wall_clock_whatever_is_unread() -> Result<()> {
     assert_eq!(bench.output_after(SECOND)?, ["held"]);
     Ok(())
 }
+
+/// Keeps a record for a minute, and looks for it this many seconds later.
+struct Recall(u32);
+
+impl Process for Recall {
+    type Key = String;
+    type In = String;
+    type Out = Option<String>;
+    type State = ValueState<String>;
+
+    fn state(&self) -> Self::State {
+        ValueState::new("kept", Text).with_ttl(Ttl::event_time(60 * SECOND))
+    }
+
+    fn on_record(
+        &self,
+        text: String,
+        kept: &mut Self::State,
+        ctx: &mut Context<'_, String, Self::Out>,
+    ) -> Result<(), BoxError> {
+        kept.set(ctx, text)?;
+        Ok(ctx.set_timer("recall", ctx.timestamp() + self.0 * SECOND)?)
+    }
+
+    fn on_timer(
+        &self,
+        _: &str,
+        kept: &mut Self::State,
+        ctx: &mut Context<'_, String, Self::Out>,
+    ) -> Result<(), BoxError> {
+        let text = kept.take(ctx)?;
+        ctx.emit(text);
+        Ok(())
+    }
+}
+
+#[test]
+fn a_timer_sees_state_as_of_its_own_time_when_the_watermark_leaps() -> Result<()> {
+    for (seconds, expected) in [(59, Some("a".to_owned())), (60, None)] {
+        let mut test = TestJob::new()?;
+        let (input, output) = (test.topic("in", Text), test.topic("out", Json));
+        test.job().keyed_source("read", input.source()).process("recall", Recall(seconds)).sink("write", output.sink());
+        test.send_keyed(&input, &"k".to_owned(), at(0), "a".into())?;
+        test.advance_watermark(at(600_000))?;
+        assert_eq!(test.take_output(&output)?, [expected]);
+    }
+    Ok(())
+}

@@ -89,15 +89,21 @@ impl<P: Process> ProcessStep<P> {
         let key = Some(&due.key[..]);
         let meta = Meta { key, timestamp: due.at, watermark: self.passed_on.max(due.at.previous()), origin: None };
         let name = String::from_utf8_lossy(&due.name);
-        let result = self.call(&meta, effects, |function, state, context| callback(function, &name, state, context));
+        // It sees state as of its own time, however far past that the watermark has leapt.
+        let event = if self.incoming == Timestamp::MAX { self.incoming } else { self.passed_on.max(due.at) };
+        let result = self.call(&meta, event.min(self.incoming), effects, |function, state, context| {
+            callback(function, &name, state, context)
+        });
         self.due = due;
         result
     }
 
+    /// State expires by the event time `event`.
     #[inline]
     fn call(
         &mut self,
         meta: &Meta<'_>,
+        event: Timestamp,
         effects: &mut Effects,
         callback: impl FnOnce(&P, &mut P::State, &mut Context<'_, P::Key, P::Out>) -> Result<(), BoxError>,
     ) -> Result<()> {
@@ -106,12 +112,12 @@ impl<P: Process> ProcessStep<P> {
         self.parts.asides.clear();
         (self.parts.is_late, self.parts.hides_origin) = (false, false);
         guard(&self.name, || {
-            let times = Times { event: self.incoming, record: meta.timestamp, wall: effects.wall };
+            let times = Times { event, record: meta.timestamp, wall: effects.wall };
             let mut context = Context {
                 scope: Scope::new(meta.key.unwrap_or_default(), &mut effects.store, times),
                 meta,
                 key: OnceCell::new(),
-                watermark: times.event,
+                watermark: self.incoming,
                 wall: times.wall,
                 parts: &mut self.parts,
             };
@@ -137,7 +143,7 @@ impl<P: Process> ProcessStep<P> {
 impl<P: Process> Push<P::In> for ProcessStep<P> {
     #[inline]
     fn push(&mut self, record: P::In, meta: &Meta<'_>, effects: &mut Effects) -> Result<()> {
-        self.call(meta, effects, |function, state, context| function.on_record(record, state, context))
+        self.call(meta, self.incoming, effects, |function, state, context| function.on_record(record, state, context))
     }
 }
 
