@@ -84,7 +84,9 @@ impl Codec<u64> for Decimal {
     }
 }
 
-struct OtherCodec;
+struct OtherCodec {
+    version: u32,
+}
 
 impl Process for OtherCodec {
     type Key = String;
@@ -93,7 +95,7 @@ impl Process for OtherCodec {
     type State = ValueState<u64>;
 
     fn state(&self) -> Self::State {
-        ValueState::new("total", Decimal)
+        ValueState::new("total", Decimal).with_version(self.version).with_migration(1, Json, |total: u64| total * 100)
     }
 
     fn on_record(
@@ -110,15 +112,25 @@ impl Process for OtherCodec {
 fn a_changed_codec_is_refused_and_the_old_build_still_runs() -> Result<()> {
     let mut deploys = Deploys::new()?;
     assert_eq!(deploys.run("read", total)?, [1]);
-    deploys.refuses("job.drop_state(\"total/total\")", |_, numbers| numbers.process("total", OtherCodec));
+    deploys
+        .refuses("job.drop_state(\"total/total\")", |_, numbers| numbers.process("total", OtherCodec { version: 1 }));
     assert_eq!(deploys.run("read", total)?, [2]);
 
     let dropping = |job: &Job, numbers: Numbers| {
         job.drop_state("total/total");
-        numbers.process("total", OtherCodec)
+        numbers.process("total", OtherCodec { version: 1 })
     };
     assert_eq!(deploys.run("read", dropping)?, [1]);
     assert_eq!(deploys.run("read", dropping)?, [2], "a declaration that is left in the code drops nothing more");
+    Ok(())
+}
+
+#[test]
+fn a_codec_changes_with_a_migration() -> Result<()> {
+    let mut deploys = Deploys::new()?;
+    assert_eq!(deploys.run("read", total)?, [1]);
+    assert_eq!(deploys.run("read", |_, numbers| numbers.process("total", OtherCodec { version: 2 }))?, [101]);
+    deploys.refuses("is at version 2", total);
     Ok(())
 }
 

@@ -197,13 +197,14 @@ impl Edit<'_> {
 }
 
 fn conflict(stored: &StateRecord, heir: &StateRecord) -> Option<(String, &'static str)> {
-    let aspects = [
-        ("kind", &stored.kind, &heir.kind),
-        ("codec", &stored.codec, &heir.codec),
-        ("shape", &stored.shape, &heir.shape),
-    ];
+    let aspects = [("kind", &stored.kind, &heir.kind), ("shape", &stored.shape, &heir.shape)];
     if let Some((aspect, before, now)) = aspects.into_iter().find(|(_, before, now)| before != now) {
         return Some((format!("was stored with {aspect} `{before}`, and this build has `{now}`"), "undo the change"));
+    }
+    // A migration reads older values with a codec of its own.
+    if stored.codec != heir.codec && stored.version == heir.version {
+        let cause = format!("was stored with codec `{}`, and this build has `{}`", stored.codec, heir.codec);
+        return Some((cause, "undo the change, give your own state a higher version and a migration"));
     }
     (stored.version > heir.version).then(|| {
         let cause = format!("is at version {}, and this build knows only version {}", stored.version, heir.version);
