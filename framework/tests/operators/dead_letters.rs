@@ -113,3 +113,41 @@ fn a_message_past_the_topics_limit_is_a_bad_record() -> Result<()> {
     assert!(error.step() == Some("write") && error.remedy().unwrap().contains("max.message.bytes"), "{error}");
     Ok(())
 }
+
+/// Takes over [`Total`]'s state with another type, and does this with the error.
+struct Misreads(fn(tidegate::Error) -> Result<(), BoxError>);
+
+impl Process for Misreads {
+    type Key = String;
+    type In = u64;
+    type Out = u64;
+    type State = ValueState<bool>;
+
+    fn state(&self) -> Self::State {
+        ValueState::new("total", Json)
+    }
+
+    fn on_record(&self, _: u64, flag: &mut Self::State, ctx: &mut Context<'_, String, u64>) -> Result<(), BoxError> {
+        flag.get(ctx).map(drop).or_else(self.0)
+    }
+}
+
+#[test]
+fn unreadable_state_stops_the_job_even_if_the_callback_hides_the_error() -> Result<()> {
+    for function in
+        [Misreads(|error| Err(error.to_string().into())), Misreads(|error| panic!("{error}")), Misreads(|_| Ok(()))]
+    {
+        let mut bench = Bench::new(&[])?;
+        bench.build();
+        bench.write(&["1"])?;
+        bench.test.checkpoint()?;
+
+        bench.test.redeploy(&[])?;
+        let numbers = bench.test.topic::<u64>("in", Json);
+        bench.test.job().keyed_source("read", numbers.source()).process("total", function).discard();
+        bench.test.job().dead_letters(bench.dead.sink());
+        bench.write(&["2"])?;
+        assert_eq!(bench.test.checkpoint().unwrap_err().kind(), ErrorKind::Incompatible);
+    }
+    Ok(())
+}

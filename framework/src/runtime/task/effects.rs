@@ -131,7 +131,13 @@ impl Effects {
             self.each_state(&mut |state, store, _| state.keep(store))?;
         }
         let writes = self.store.writes();
-        match work(self) {
+        let mut outcome = work(self);
+        // State that cannot be read is not the record's fault, whatever the callback has made of the error.
+        if let Some(fault) = self.store.fault() {
+            let step = outcome.as_ref().err().and_then(Error::step);
+            outcome = Err(step.into_iter().fold(fault.clone(), Error::in_step));
+        }
+        match outcome {
             Ok(()) => Ok(None),
             Err(error) => self.undo(error, origin, writes).map(Some),
         }

@@ -41,11 +41,11 @@ impl<K: Kind> Cache<K> {
         }
         let row_key = std::mem::take(self.rows.start_key(key));
         let (mut cell, mut work) = (Ok(K::Cell::default()), Share::CODEC_WORK);
-        store.get(&[&row_key], self.margin.is_mostly_read(), &mut |_, row, tier| {
+        let read = store.get(&[&row_key], self.margin.is_mostly_read(), &mut |_, row, tier| {
             (cell, work) = (self.kind.read(key, row, &mut self.rows), work_of(tier));
-        })?;
+        });
         self.rows.key = row_key;
-        Ok(self.admit_used(hash, key, cell?, work))
+        Ok(self.admit_used(hash, key, store.noting_fault(read.and(cell))?, work))
     }
 
     /// Adds an entry that took `work` to get.

@@ -35,9 +35,10 @@ impl<K: OrderedKey, V: 'static> Cache<Collections<K, V>> {
         let slot = self.table.slot_mut(id);
         key.write(self.rows.start_key(&slot.key));
         let mut found = None;
-        store.get(&[&self.rows.key], false, &mut |_, row, _| found = Some(self.kind.format.read(row, &self.rows)))?;
-        if let Some(element) = found {
-            slot.cell.adopt(key.clone(), element?, &mut self.rows);
+        let read =
+            store.get(&[&self.rows.key], false, &mut |_, row, _| found = Some(self.kind.format.read(row, &self.rows)));
+        if let Some(element) = store.noting_fault(read.and(found.transpose()))? {
+            slot.cell.adopt(key.clone(), element, &mut self.rows);
         }
         Ok(())
     }
@@ -60,11 +61,12 @@ impl<K: OrderedKey, V: 'static> Cache<Collections<K, V>> {
             return Ok(left.split_off(unknown.near(direction).clone(), direction));
         }
         let prefix = self.rows.start_key(&slot.key).clone();
-        let page = store.page(&unknown.start.row_key(&prefix), &unknown.end.row_key(&prefix), direction, rows)?;
+        let page = store.page(&unknown.start.row_key(&prefix), &unknown.end.row_key(&prefix), direction, rows);
+        let page = store.noting_fault(page)?;
         for (row_key, row) in &page.rows {
             let key = read_key(&row_key[prefix.len()..])?;
             if slot.cell.marks(&key).is_none() {
-                slot.cell.adopt(key, self.kind.format.read(row, &self.rows)?, &mut self.rows);
+                slot.cell.adopt(key, store.noting_fault(self.kind.format.read(row, &self.rows))?, &mut self.rows);
             }
         }
         let side = if direction == Direction::Forward { Side::After } else { Side::Before };

@@ -11,6 +11,7 @@ mod row_cache;
 mod scan;
 mod storage;
 
+use std::cell::OnceCell;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -25,8 +26,8 @@ use self::journal::Journal;
 use self::record::Record;
 use self::row_cache::RowCache;
 use super::backend::{Backend, Change, Direction};
-use crate::Result;
 use crate::memory::Budget;
+use crate::{Error, Result};
 
 /// Stands for the length of the user's key in rows that belong to no key.
 pub(super) const NO_KEY: [u8; 2] = [0xFF; 2];
@@ -66,6 +67,7 @@ pub struct Store {
     backend: Arc<dyn Backend>,
     pub(super) budget: Arc<Budget>,
     pub(super) writes: u64,
+    fault: OnceCell<Error>,
 }
 
 impl Store {
@@ -92,6 +94,18 @@ impl Store {
     #[inline]
     pub(crate) fn writes(&self) -> u64 {
         self.writes
+    }
+
+    /// The first failure to read state for a callback. The callback may have wrapped it, unwrapped it or ignored it.
+    #[inline]
+    pub(crate) fn fault(&self) -> Option<&Error> {
+        self.fault.get()
+    }
+
+    /// Passes on the outcome of a read for a callback, and keeps its failure.
+    #[inline]
+    pub(super) fn noting_fault<T>(&self, read: Result<T>) -> Result<T> {
+        read.inspect_err(|error| drop(self.fault.set(error.clone())))
     }
 
     /// Creates `dir` in the background, with the rows as they are now. Every handle must have been drained.

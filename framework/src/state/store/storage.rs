@@ -113,6 +113,7 @@ impl Rebuild {
             backend,
             budget,
             writes: 0,
+            fault: Default::default(),
         })
     }
 }
