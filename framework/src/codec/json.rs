@@ -3,9 +3,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Codec;
+use super::finite::Finite;
 use crate::BoxError;
 
-/// JSON, for any type that serde can write and read.
+/// JSON, for any type that serde can write and read. It refuses to write a NaN or an infinity, which JSON cannot hold.
 #[derive(Clone, Copy, Debug)]
 pub struct Json;
 
@@ -15,6 +16,7 @@ impl<T: Serialize + DeserializeOwned> Codec<T> for Json {
     }
 
     fn encode(&self, value: &T, out: &mut Vec<u8>) -> Result<(), BoxError> {
+        value.serialize(Finite)?;
         Ok(serde_json::to_writer(out, value)?)
     }
 

@@ -2,6 +2,7 @@
 //!
 //! Codecs are values, so one type can be stored in several ways, and one codec serves records and state alike.
 
+mod finite;
 mod json;
 mod key;
 mod plain;

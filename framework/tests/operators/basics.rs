@@ -190,3 +190,14 @@ fn a_task_with_too_much_uncommitted_takes_no_more_input() -> Result<()> {
     assert_eq!(test.take_output(&output)?.len(), 300);
     Ok(())
 }
+
+#[test]
+fn json_refuses_a_number_that_it_could_not_read_back() {
+    #[derive(serde::Serialize, serde::Deserialize)]
+    struct Rates {
+        last: Vec<(u8, Option<f32>)>,
+    }
+    let encode = |rate| tidegate::Codec::encode(&Json, &Rates { last: vec![(1, rate)] }, &mut Vec::new());
+    assert!(encode(None).is_ok() && encode(Some(0.5)).is_ok());
+    assert!(encode(Some(f32::NAN)).is_err() && encode(Some(f32::INFINITY)).is_err());
+}
