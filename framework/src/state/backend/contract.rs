@@ -92,6 +92,20 @@ fn refuses_a_snapshot_with_no_files<B: Backend>() {
     assert!(open::<B>(&live, Some(&missing)).is_err());
 }
 
+#[test]
+fn a_damaged_table_calls_for_an_empty_disk() {
+    let dir = tempfile::tempdir().unwrap();
+    let backend = open::<RocksBackend>(dir.path(), None).unwrap();
+    backend.write(&[(b"key", Some(b"value"))]).and_then(|()| backend.flush()).unwrap();
+    let mut files = std::fs::read_dir(dir.path()).unwrap().map(|file| file.unwrap().path());
+    let table = files.find(|file| file.extension().is_some_and(|it| it == "sst")).unwrap();
+    let mut bytes = std::fs::read(&table).unwrap();
+    bytes[4] ^= 1;
+    std::fs::write(table, bytes).unwrap();
+    let error = backend.get(&[b"key"], &mut |_, _| {}).unwrap_err();
+    assert!(error.remedy().unwrap().starts_with("empty `state.dir`"), "{error}");
+}
+
 macro_rules! contract {
     ($($test:ident),*) => {$(
         mod $test {

@@ -64,7 +64,12 @@ fn prepare(dir: &Path, snapshot: Option<&Path>) -> io::Result<()> {
 
 impl RocksBackend {
     fn failed(&self, verb: &str, cause: rocksdb::Error) -> Error {
-        Error::storage(format_args!("{verb} the state in {}", self.0.path().display()), cause)
+        let error = Error::storage(format_args!("{verb} the state in {}", self.0.path().display()), &cause);
+        match cause.kind() {
+            // The local snapshot shares the damaged file, so a plain restart would meet it again.
+            rocksdb::ErrorKind::Corruption => error.with_remedy("empty `state.dir` and restart; nothing is lost"),
+            _ => error,
+        }
     }
 }
 
