@@ -1,14 +1,17 @@
 //! Removes all that a job has stored.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::manifest::{Control, Manifest, control_topic};
 use super::patience::{Pause, for_a_while, patiently};
+use super::remote::{Objects, Shelf};
 use super::worker::Identity;
 use crate::graph::{Plan, Role};
 use crate::log::Log;
+use crate::settings::Settings;
 use crate::state::StateSettings;
 use crate::{Error, ErrorKind, Job, Result};
 
@@ -20,20 +23,24 @@ pub struct Removal {
     pub group: String,
     /// The job's own topics. Its sources and sinks are never among them.
     pub topics: Vec<String>,
-    /// Its state on this machine, if it has any.
-    pub dir: Option<PathBuf>,
+    /// The place from which its remote snapshots are deleted.
+    pub snapshots: Option<String>,
+    /// The directories of its workers on this machine.
+    pub dirs: Vec<PathBuf>,
 }
 
 impl fmt::Display for Removal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the offsets of group `{}`", self.group)?;
         self.topics.iter().try_for_each(|topic| write!(f, "\ntopic `{topic}`"))?;
-        self.dir.iter().try_for_each(|dir| write!(f, "\ndirectory {}", dir.display()))
+        self.snapshots.iter().try_for_each(|place| write!(f, "\nits snapshots in {place}"))?;
+        self.dirs.iter().try_for_each(|dir| write!(f, "\ndirectory {}", dir.display()))
     }
 }
 
 impl Job {
-    /// Removes the job's own topics, its offsets and its state on this machine, so that its next run is a first one.
+    /// Removes the job's own topics, its offsets, its remote snapshots and its state on this machine, so that its next
+    /// run is a first one.
     ///
     /// Nothing is removed unless `confirm` agrees to the list, and the result says whether it did. It is refused while
     /// any worker runs. One that was cut short can be repeated.
@@ -47,17 +54,26 @@ impl Job {
     /// # }
     /// ```
     pub fn reset(&self, confirm: impl FnOnce(&Removal) -> bool) -> Result<bool> {
-        let (plan, job, pause) = (self.plan()?, self.config().settings()?.job.name, &mut for_a_while());
-        let (log, dir) = (&*plan.log, self.config().section::<StateSettings>("state")?.dir.join(&job));
-        check_no_worker_runs(log, &job, &dir, pause)?;
-        let topics = own_topics(&plan, &job, &self.take_over(&Manifest::default())?, pause)?;
-        let removal = Removal { topics, dir: dir.exists().then(|| dir.clone()), group: job };
+        let (plan, settings, pause) = (self.plan()?, self.config().settings()?, &mut for_a_while());
+        let (log, job) = (&*plan.log, &settings.job.name);
+        let dir = self.config().section::<StateSettings>("state")?.dir.join(job);
+        check_no_worker_runs(log, job, &dir, pause)?;
+        let mut stored = Control::peek(log, job, pause)?;
+        stored.own_topics.extend(self.take_over(&Manifest::default())?.own_topics(job));
+        let removal = Removal {
+            group: job.clone(),
+            topics: own_topics(&plan, job, stored.own_topics, pause)?,
+            snapshots: settings.checkpoints.snapshots.as_ref().map(ToString::to_string),
+            dirs: worker_dirs(&dir),
+        };
         if !confirm(&removal) {
             return Ok(false);
         }
         // The answer may have taken long.
         let pause = &mut for_a_while();
         check_no_worker_runs(log, &removal.group, &dir, pause)?;
+        clear_snapshots(&settings, &stored.manifest, pause)?;
+        pause(Duration::ZERO)?;
         patiently(pause, || log.remove_group(&removal.group))?;
         for topic in &removal.topics {
             patiently(pause, || log.remove_topic(topic))?;
@@ -65,9 +81,30 @@ impl Job {
                 pause(Duration::from_millis(20))?;
             }
         }
-        let removed = removal.dir.iter().try_for_each(std::fs::remove_dir_all);
-        removed.map(|()| true).map_err(|error| Error::storage(format_args!("remove {}", dir.display()), error))
+        for dir in &removal.dirs {
+            std::fs::remove_dir_all(dir)
+                .map_err(|error| Error::storage(format_args!("remove {}", dir.display()), error))?;
+        }
+        Ok(true)
     }
+}
+
+/// Only those of its own journals, since a job of the same name on another cluster may share the place.
+fn clear_snapshots(settings: &Settings, manifest: &Manifest, pause: Pause<'_>) -> Result<()> {
+    let Some(objects) = Objects::open(settings, 0)? else { return Ok(()) };
+    manifest.stages.iter().try_for_each(|stage| {
+        let shelf =
+            |partition| Shelf::at(objects.clone(), &settings.job.name, &stage.name, partition, &stage.journal_id);
+        (0..stage.partitions).try_for_each(|partition| shelf(partition).clear(pause))
+    })
+}
+
+/// Whatever else is in the job's directory is the user's.
+fn worker_dirs(job_dir: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(job_dir).into_iter().flatten().flatten();
+    let mut dirs: Vec<_> = entries.map(|entry| entry.path()).filter(|path| Identity::is_dir_of_one(path)).collect();
+    dirs.sort();
+    dirs
 }
 
 fn check_no_worker_runs(log: &dyn Log, job: &str, dir: &Path, pause: Pause<'_>) -> Result<()> {
@@ -79,9 +116,8 @@ fn check_no_worker_runs(log: &dyn Log, job: &str, dir: &Path, pause: Pause<'_>) 
 }
 
 /// The control topic comes last: while it is there, no worker mistakes what is left for a new job.
-fn own_topics(plan: &Plan, job: &str, of_this_build: &Manifest, pause: Pause<'_>) -> Result<Vec<String>> {
-    let mut named = Control::peek(&*plan.log, job, pause)?.own_topics;
-    named.extend(of_this_build.own_topics(job).chain(["slots", "late"].map(|suffix| format!("{job}-{suffix}"))));
+fn own_topics(plan: &Plan, job: &str, mut named: BTreeSet<String>, pause: Pause<'_>) -> Result<Vec<String>> {
+    named.extend(["slots", "late"].map(|suffix| format!("{job}-{suffix}")));
     let is_users = |topic: &String| {
         plan.written_topics().any(|(_, written)| written == topic)
             || plan

@@ -1,5 +1,7 @@
 //! Tools for testing jobs with no broker.
 
+#[cfg(test)]
+mod formats;
 pub(crate) mod inline_worker;
 mod memory_log;
 #[cfg(test)]

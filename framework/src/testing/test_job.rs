@@ -203,8 +203,8 @@ impl TestJob {
         let (settings, state) = (self.config.settings()?, self.config.section("state")?);
         self.config.refuse_unclaimed()?;
         let worker = if self.rolls == 0 { "worker".to_owned() } else { format!("worker-{}", self.rolls) };
-        let (writer, dir) =
-            (format!("{}-{worker}", settings.job.name), self.disk.path().join(&settings.job.name).join(worker));
+        let writer = format!("{}-{worker}", settings.job.name);
+        let dir = self.disk.path().join(&settings.job.name).join(format!("worker-{}", self.rolls));
         let home = Home { writer, dir, clock: self.clock.clone(), state, inline: true };
         let deployment = Deployment::prepare(self.job.plan()?, settings, home, &mut pause_on(&self.clock))?;
         Ok(self.deployment.insert(Arc::new(deployment)).clone())

@@ -22,16 +22,24 @@ impl Shelf {
             for name in retained.iter().filter(|name| is_older(**name)) {
                 needed.extend(self.pieces_of(*name).await?);
             }
-            // Indexes go first, so that none is left without its pieces.
-            for name in self.list_snapshots().await? {
-                if is_older(name) && !retained.contains(&name) {
-                    self.objects.delete(&self.index_path(name)).await?;
-                }
-            }
-            let pieces = self.objects.list(&self.pieces, Piece::parse).await?;
-            let unused = pieces.iter().filter(|piece| is_older(piece.origin) && !needed.contains(piece));
-            let deletes = unused.map(async |piece| self.objects.delete(&self.piece_path(piece)).await);
-            stream::iter(deletes).buffer_unordered(PARALLEL_DELETES).try_collect().await
+            let is_unused = |piece: &Piece| is_older(piece.origin) && !needed.contains(piece);
+            self.delete(|name| is_older(name) && !retained.contains(&name), is_unused).await
         })
+    }
+
+    /// Deletes every snapshot, of a job that is being removed.
+    pub fn clear(&self, pause: Pause<'_>) -> Result<()> {
+        self.objects.run(pause, self.delete(|_| true, |_| true))
+    }
+
+    /// Indexes go first, so that none is left without its pieces.
+    async fn delete(&self, is_unwanted: impl Fn(Name) -> bool, is_unused: impl Fn(&Piece) -> bool) -> Result<()> {
+        for name in self.list_snapshots().await?.into_iter().filter(|name| is_unwanted(*name)) {
+            self.objects.delete(&self.index_path(name)).await?;
+        }
+        let pieces = self.objects.list(&self.pieces, Piece::parse).await?;
+        let unused = pieces.iter().filter(|piece| is_unused(piece));
+        let deletes = unused.map(async |piece| self.objects.delete(&self.piece_path(piece)).await);
+        stream::iter(deletes).buffer_unordered(PARALLEL_DELETES).try_collect().await
     }
 }

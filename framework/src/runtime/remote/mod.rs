@@ -43,9 +43,13 @@ impl Shelf {
     /// `None` unless the job keeps remote snapshots.
     pub fn of(deployment: &Deployment, task: TaskId) -> Option<Self> {
         let (objects, stage) = (deployment.objects.clone()?, &deployment.stages[task.stage]);
-        let parts = [deployment.job(), &format!("{}-{}", stage.name, task.partition), &stage.journal.info.id];
-        let root = parts.into_iter().fold(objects.prefix.clone(), Path::join);
-        Some(Self { objects, snapshots: root.clone().join("snapshots"), pieces: root.join("pieces") })
+        Some(Self::at(objects, deployment.job(), &stage.name, task.partition, &stage.journal.info.id))
+    }
+
+    pub fn at(objects: Arc<Objects>, job: &str, stage: &str, partition: u32, journal_id: &str) -> Self {
+        let root =
+            [job, &format!("{stage}-{partition}"), journal_id].into_iter().fold(objects.prefix.clone(), Path::join);
+        Self { objects, snapshots: root.clone().join("snapshots"), pieces: root.join("pieces") }
     }
 
     fn index_path(&self, name: Name) -> Path {

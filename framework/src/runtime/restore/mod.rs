@@ -128,8 +128,19 @@ fn check_written_by_a_known_build(deployment: &Deployment, task: TaskId, header:
     let same_states = header.states.len() == stage.states.len() && header.states.iter().all(knows);
     let same_inputs = header.inputs.len() == stage.inputs.len() && header.inputs.iter().all(reads);
     if header.revision <= deployment.revision || same_states && same_inputs {
-        return Ok(());
+        return check_states_are_accounted_for(deployment, task, header);
     }
     let cause = format_args!("a newer build has changed the states or inputs of task {}", deployment.name_of(task));
     Err(Error::new(ErrorKind::Incompatible, cause).with_remedy("replace this worker with the newer build"))
+}
+
+/// A manifest that was lost and made anew knows nothing of renames, so a renamed state would seem empty.
+fn check_states_are_accounted_for(deployment: &Deployment, task: TaskId, header: &Header) -> Result<()> {
+    let is_own = |id| deployment.stages[task.stage].states.iter().any(|own| own.id == id);
+    if header.states.iter().all(|saved| is_own(saved.id) || deployment.retired_states.contains(&saved.id)) {
+        return Ok(());
+    }
+    let cause = format_args!("task {} holds a state that the job's manifest does not know", deployment.name_of(task));
+    Err(Error::new(ErrorKind::DataLoss, cause)
+        .with_remedy("bring the control topic back from a copy, or start a new job from a savepoint"))
 }

@@ -29,6 +29,13 @@ impl Identity {
         }
     }
 
+    /// Whether a path has a name that [`claim`](Self::claim) gives.
+    pub fn is_dir_of_one(path: &Path) -> bool {
+        let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        let is_numbered = name.strip_prefix("worker-").is_some_and(|number| number.parse::<u32>().is_ok());
+        path.is_dir() && (is_numbered || name.starts_with("named-"))
+    }
+
     /// Whether a process on this machine is using any of a job's directories.
     pub fn is_any_claimed(job_dir: &Path) -> bool {
         let files =

@@ -12,10 +12,10 @@ use crate::{Error, ErrorKind, Result};
 /// A topic's name and a partition's number.
 pub(super) type Place = (String, u32);
 
-struct Topic {
-    id: u64,
-    retention: Retention,
-    partitions: Vec<Partition>,
+pub(super) struct Topic {
+    pub id: u64,
+    pub retention: Retention,
+    pub partitions: Vec<Partition>,
 }
 
 #[derive(Default)]
@@ -30,7 +30,7 @@ pub(super) struct Writer {
 
 #[derive(Default)]
 pub(super) struct Cluster {
-    topics: BTreeMap<String, Topic>,
+    pub topics: BTreeMap<String, Topic>,
     writers: BTreeMap<String, Writer>,
     last_id: u64,
     pub groups: BTreeMap<String, Group>,

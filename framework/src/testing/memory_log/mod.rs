@@ -3,6 +3,8 @@
 
 mod cluster;
 mod group;
+#[cfg(test)]
+mod image;
 mod partition;
 mod reader;
 mod session;
@@ -13,6 +15,8 @@ use std::task::Waker;
 use parking_lot::Mutex;
 
 use self::cluster::Cluster;
+#[cfg(test)]
+pub(crate) use self::image::{MessageImage, TopicImage};
 use self::partition::Fate;
 use self::reader::MemoryFeed;
 use self::session::MemorySession;

@@ -40,6 +40,17 @@ pub(super) struct Partition {
 }
 
 impl Partition {
+    /// One with these committed messages, at their own offsets.
+    #[cfg(test)]
+    pub fn holding<'a>(offsets: std::ops::Range<u64>, messages: impl Iterator<Item = Message<'a>>) -> Self {
+        let batch = |message: Message<'_>| {
+            let mut messages = Messages::default();
+            messages.push(message);
+            Batch { first: message.offset, messages, fate: Fate::Committed }
+        };
+        Self { start: offsets.start, end: offsets.end, batches: messages.map(batch).collect(), ..Self::default() }
+    }
+
     pub fn bounds(&self) -> Bounds {
         let stable_end = self.open.values().min().map_or(self.end, |first| self.start.max(*first));
         Bounds { start: self.start, stable_end, end: self.end }

@@ -169,3 +169,17 @@ fn a_build_is_checked_against_a_file_with_no_broker() -> Result<()> {
     assert_refused(ci.test.job().check_against(&built), &["built.json", "line 3"]);
     Ok(())
 }
+
+#[test]
+fn a_lost_manifest_does_not_empty_a_renamed_state() -> Result<()> {
+    let renamed = |numbers: Numbers| numbers.process("sum", Total);
+    let mut rig = Rig::new()?;
+    rig.build(total);
+    rig.count("a")?;
+    rig.deploy("test", renamed)?.rename_step("total", "sum");
+    rig.take()?;
+    rig.deploy("test", renamed)?;
+    rig.test.log().delete("test-control");
+    assert_refused(rig.count("a"), &["the job's manifest does not know"]);
+    Ok(())
+}
