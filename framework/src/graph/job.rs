@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::{Graph, Plan};
+use crate::state::{Backend, BackendKind};
 use crate::{Config, Error, ErrorKind, Result, Sink};
 
 /// A graph of named steps, and the settings to run it with.
@@ -14,12 +15,13 @@ pub struct Job {
     pub(crate) graph: Rc<RefCell<Graph>>,
     config: Config,
     plan: OnceCell<Result<Arc<Plan>>>,
+    backend: Option<BackendKind>,
 }
 
 impl Job {
     /// An empty job with these settings.
     pub fn new(config: Config) -> Self {
-        Self { graph: Rc::default(), config, plan: OnceCell::new() }
+        Self { graph: Rc::default(), config, backend: None, plan: OnceCell::new() }
     }
 
     /// An empty job with the settings of a TOML file, and those of the environment over them.
@@ -53,10 +55,16 @@ impl Job {
         self.graph.borrow_mut().renamed.push((old.into(), new.into()));
     }
 
+    /// Keeps cold state in a backend of your own, in place of the one that `state.backend` names.
+    #[must_use]
+    pub fn with_state_backend<B: Backend>(self) -> Self {
+        Self { backend: Some(BackendKind::of::<B>()), ..self }
+    }
+
     /// Runs one worker of the job until the process gets SIGTERM or SIGINT, the job [ends](crate::End) or
     /// is [stopped](crate::Then::Stop), or it cannot go on.
     pub fn run(self) -> Result<()> {
-        crate::runtime::run(self.plan()?, &self.config)
+        crate::runtime::run(self.plan()?, &self.config, self.backend)
     }
 
     pub(crate) fn plan(&self) -> Result<Arc<Plan>> {

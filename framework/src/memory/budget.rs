@@ -79,9 +79,8 @@ impl Budget {
             let least = (total / MIB..usize::MAX / MIB).find(enough).unwrap_or_default();
             let total = ByteSize(total as u64);
             let cause = format_args!("a memory budget of {total} is too small for {tasks} tasks with {states} states");
-            return Err(
-                Error::new(ErrorKind::Settings, cause).with_remedy(format_args!("set `memory` to {least}MiB or more"))
-            );
+            return Err(Error::new(ErrorKind::Settings, cause)
+                .with_remedy(format_args!("set `worker.memory` to {least}MiB or more")));
         };
         // Queues are rarely full, so caches may borrow half of their room while the process has memory to spare.
         let most = split.movable + (split.input + split.uncommitted + split.client) / 2;

@@ -14,8 +14,8 @@
 //! - A callback changes only working tables. Rows reach the journal and the store between callbacks.
 //! - A change reaches the journal no later than the store.
 //! - A delete is left out only where the row is known to be absent.
-//! - There are no before-images and no careful mode in the store. [`Managed::keep`] writes a table's changes out, so
-//!   that [`Managed::undo`] can simply forget later ones.
+//! - Undoing a record needs no before-images. `Managed::keep` writes a table's changes out, so that `Managed::undo` can
+//!   simply forget later ones.
 
 mod backend;
 mod cache;
@@ -58,6 +58,10 @@ pub use store::{Store, Swept};
 pub use timers::{Fired, Timers};
 pub use ttl::Ttl;
 pub use value::ValueState;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/state.md")]
+struct Manual;
 
 /// The most bytes in a key that has state, and in an encoded key of a [`MapState`].
 pub const MAX_KEY_BYTES: usize = 16 << 10;

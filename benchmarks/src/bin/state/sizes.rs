@@ -26,6 +26,9 @@ pub struct Options {
     /// Read values, and do not change them.
     #[arg(long)]
     read_only: bool,
+    /// Use values of 1 kB that take four times that once decoded.
+    #[arg(long)]
+    dense: bool,
     /// Bypass the page cache.
     #[arg(long)]
     direct_reads: bool,
@@ -49,13 +52,23 @@ pub fn profile(key: &Key) -> Profile {
     }
 }
 
+impl Options {
+    fn value(&self, key: &Key) -> Profile {
+        if self.dense {
+            Profile { recent_items: vec![u32::from(key[7] % 128); 1000], ..Profile::default() }
+        } else {
+            profile(key)
+        }
+    }
+}
+
 pub fn all_keys(count: u64) -> impl Iterator<Item = Vec<Key>> {
     (0..count).step_by(BATCH).map(move |first| (first..count).take(BATCH).map(u64::to_be_bytes).collect())
 }
 
 pub fn run(options: &Options) -> Result<()> {
     let bytes = options.times * (options.memory_mib * MIB) as f64;
-    let count = (bytes as u64 / (profile(&[0; 8]).encoded_len() + size_of::<Key>()) as u64).max(1);
+    let count = (bytes as u64 / (options.value(&[0; 8]).encoded_len() + size_of::<Key>()) as u64).max(1);
     if options.no_cache { uncached(options, count) } else { cached(options, count) }
 }
 
@@ -63,7 +76,7 @@ fn cached(options: &Options, count: u64) -> Result<()> {
     let settings = StateSettings { direct_reads: options.direct_reads, row_cache: !options.no_row_cache, ..on_disk() };
     let mut driver = Driver::new(ValueState::new("profile", Protobuf), &settings, options.memory_mib * MIB)?;
     for keys in all_keys(count) {
-        let mut values = keys.iter().map(profile);
+        let mut values = keys.iter().map(|key| options.value(key));
         driver.batch(&keys, |state, ctx| state.set(ctx, values.next().unwrap_or_default()))?;
     }
     driver.sandbox.snapshot()?;
@@ -91,7 +104,7 @@ fn cached(options: &Options, count: u64) -> Result<()> {
 
 fn uncached(options: &Options, count: u64) -> Result<()> {
     let mut rows = Uncached::new(options.memory_mib * MIB, options.direct_reads)?;
-    all_keys(count).flatten().try_for_each(|key| rows.set(&key, &profile(&key)))?;
+    all_keys(count).flatten().try_for_each(|key| rows.set(&key, &options.value(&key)))?;
     for &pattern in &options.patterns {
         let mut keys = Keys::new(pattern, count);
         let mut batch = || {

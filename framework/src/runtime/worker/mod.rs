@@ -25,7 +25,7 @@ use super::patience::patiently;
 use super::{Deployment, Home, Lookout, Standby, join};
 use crate::graph::Plan;
 use crate::log::Session;
-use crate::state::StateSettings;
+use crate::state::{BackendKind, StateSettings};
 use crate::time::Clock;
 use crate::{Config, Error, ErrorKind, Result};
 
@@ -43,13 +43,14 @@ enum Milestone {
     Done,
 }
 
-pub(crate) fn run(plan: Arc<Plan>, config: &Config) -> Result<()> {
+pub(crate) fn run(plan: Arc<Plan>, config: &Config, backend: Option<BackendKind>) -> Result<()> {
     let filter = EnvFilter::builder().with_default_directive(tracing::Level::INFO.into()).from_env_lossy();
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
     // A program that has set up its own logging keeps it.
     let _ = logs.with_ansi(std::io::stderr().is_terminal()).try_init();
 
     let (settings, state) = (config.settings()?, config.section::<StateSettings>("state")?);
+    let state = StateSettings { backend: backend.unwrap_or(state.backend), ..state };
     config.refuse_unclaimed()?;
     let identity = Identity::claim(&state.dir.join(&settings.job.name), settings.worker.id.as_deref())?;
     let writer = format!("{}-{}", settings.job.name, identity.id);
