@@ -5,13 +5,14 @@
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 /// Look-ups in large tables miss the TLB without huge pages. And by default jemalloc hands a buffer over 8 MiB back to
-/// the system as soon as it is freed, so each checkpoint would fault its pages in again. `MALLOC_CONF` overrides both.
+/// the system as soon as it is freed, so each checkpoint would fault its pages in again. Each arena in use wastes a few
+/// huge pages, so there are two, and threads spread over shards of their bins. `MALLOC_CONF` overrides all of these.
 // SAFETY: jemalloc declares this symbol weakly, as a pointer to a NUL-terminated text, for programs to define.
 #[cfg(all(feature = "jemalloc", target_os = "linux"))]
 #[expect(unsafe_code, reason = "the C library reads its options from this symbol")]
 #[unsafe(export_name = "malloc_conf")]
 #[used]
-static OPTIONS: &[u8; 32] = b"thp:always,oversize_threshold:0\0";
+static OPTIONS: &[u8; 62] = b"thp:always,oversize_threshold:0,narenas:2,bin_shards:1-1024:4\0";
 
 /// The heap bytes that the result of `make` holds, if the allocator counts them.
 #[cfg(feature = "jemalloc")]
