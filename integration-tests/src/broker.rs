@@ -8,11 +8,13 @@ use rdkafka::producer::{BaseProducer, Producer};
 use rustix::process::Signal;
 
 use crate::process::{Process, Scratch};
-use crate::{PATIENCE, eventually};
+use crate::{PATIENCE, Proxy, eventually};
 
 /// One Kafka node on free loopback ports, run by `scripts/broker`.
 pub struct Broker {
-    address: String,
+    pub(crate) address: String,
+    port: u16,
+    proxy: Proxy,
     arguments: Vec<String>,
     process: Mutex<Option<Process>>,
     dir: Scratch,
@@ -34,11 +36,31 @@ impl Broker {
 
     /// A broker that has an address but is not up until [`restart`](Self::restart). Properties are `name=value`.
     pub fn stopped(properties: &[&str]) -> Self {
-        let port = free_port();
-        let mut arguments =
-            vec!["--port".into(), port.to_string(), "--controller-port".into(), free_port().to_string()];
+        Self::node(free_port(), properties)
+    }
+
+    pub(crate) fn node(controller_port: u16, properties: &[&str]) -> Self {
+        let (port, proxied_port) = (free_port(), free_port());
+        let (address, proxy) = (format!("127.0.0.1:{port}"), Proxy::to(proxied_port));
+        let mut arguments = vec![
+            "--port".into(),
+            port.to_string(),
+            "--controller-port".into(),
+            controller_port.to_string(),
+            // A client is told the addresses of the listener that it came by, so one that starts at a proxy stays there.
+            format!(
+                "listeners=PLAINTEXT://{address},PROXIED://127.0.0.1:{proxied_port},CONTROLLER://127.0.0.1:{controller_port}"
+            ),
+            format!("advertised.listeners=PLAINTEXT://{address},PROXIED://{}", proxy.address()),
+            "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,PROXIED:PLAINTEXT,CONTROLLER:PLAINTEXT".into(),
+        ];
         arguments.extend(properties.iter().map(ToString::to_string));
-        Self { address: format!("127.0.0.1:{port}"), arguments, process: Mutex::default(), dir: Scratch::default() }
+        Self { address, port, proxy, arguments, process: Mutex::default(), dir: Scratch::default() }
+    }
+
+    /// Another way in, on which a test can make requests fail.
+    pub fn proxy(&self) -> &Proxy {
+        &self.proxy
     }
 
     /// Where clients connect.
@@ -58,17 +80,28 @@ impl Broker {
 
     /// Kills it if it is running, starts it on the same data and ports, and waits until it serves transactions.
     pub fn restart(&self) {
+        self.launch();
+        self.await_listening();
+        self.await_coordinators();
+    }
+
+    /// As [`restart`](Self::restart), without the wait.
+    pub fn launch(&self) {
         self.kill();
         let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/broker"));
         command.arg("--dir").arg(self.dir.path()).args(&self.arguments);
-        let mut process = Process::spawn(&mut command, self.dir.path().join("broker.log"));
-        eventually("the broker listens", || {
-            process.assert_running();
-            TcpStream::connect(&self.address).is_ok()
-        });
-        *self.process.lock().unwrap() = Some(process);
+        *self.process.lock().unwrap() = Some(Process::spawn(&mut command, self.dir.path().join("broker.log")));
+    }
 
-        // Kafka makes its coordinators' topics on first use, which no test should have to sit through.
+    pub(crate) fn await_listening(&self) {
+        eventually("the broker listens", || {
+            self.process.lock().unwrap().as_mut().expect("a running broker").assert_running();
+            TcpStream::connect((Ipv4Addr::LOCALHOST, self.port)).is_ok()
+        });
+    }
+
+    /// Kafka makes its coordinators' topics on first use, which no test should have to sit through.
+    pub(crate) fn await_coordinators(&self) {
         let mut config = self.client_config();
         let producer: BaseProducer = config.set("transactional.id", "harness").create().expect("make a producer");
         producer.init_transactions(PATIENCE).expect("reach the transaction coordinator");

@@ -3,15 +3,19 @@
 //! Its methods panic on failure, as assertions do. Whatever it starts ends with the test process, however that ends.
 
 mod broker;
+mod cluster;
 mod process;
 mod s3;
+mod proxy;
 mod topics;
 mod wait;
 mod worker;
 
 pub use broker::Broker;
+pub use cluster::Cluster;
 pub use process::Scratch;
 pub use s3::S3;
+pub use proxy::{Api, Fate, Proxy};
 pub use topics::Message;
 pub use wait::{PATIENCE, eventually};
 pub use worker::{Exit, Worker};

@@ -66,8 +66,8 @@ impl Broker {
 
     /// As [`create_topic`](Self::create_topic), with these topic settings.
     pub fn create_topic_with(&self, topic: &str, partitions: i32, settings: &[(&str, &str)]) {
-        let new =
-            NewTopic { config: settings.to_vec(), ..NewTopic::new(topic, partitions, TopicReplication::Fixed(1)) };
+        let brokers_default = TopicReplication::Fixed(-1);
+        let new = NewTopic { config: settings.to_vec(), ..NewTopic::new(topic, partitions, brokers_default) };
         let results = block_on(self.admin().create_topics([&new], &AdminOptions::new())).expect("create a topic");
         assert!(matches!(results[0], Ok(_) | Err((_, RDKafkaErrorCode::TopicAlreadyExists))), "{results:?}");
         let consumer = self.consumer("harness");
@@ -197,7 +197,7 @@ impl Broker {
         });
     }
 
-    fn admin(&self) -> AdminClient<DefaultClientContext> {
+    pub(crate) fn admin(&self) -> AdminClient<DefaultClientContext> {
         self.client_config().create().expect("make an admin client")
     }
 

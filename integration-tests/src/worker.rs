@@ -84,9 +84,15 @@ impl Worker {
     /// Sends SIGTERM, and checks that it exits with success.
     #[track_caller]
     pub fn terminate(&mut self) -> &mut Self {
-        self.process().signal(Signal::TERM);
-        let status = self.wait().status;
+        let status = self.ask_to_stop().wait().status;
         assert!(status.success(), "SIGTERM ended the worker with {status}");
+        self
+    }
+
+    /// Sends SIGTERM.
+    #[track_caller]
+    pub fn ask_to_stop(&mut self) -> &mut Self {
+        self.process().signal(Signal::TERM);
         self
     }
 
@@ -105,7 +111,7 @@ impl Worker {
     /// Waits until it ends by itself.
     #[track_caller]
     pub fn wait(&mut self) -> Exit {
-        eventually("the worker exits", || self.process().exit_status().is_some());
+        eventually("the worker exits", || self.has_exited());
         Exit { status: self.process().exit_status().expect("it has exited"), log: self.log() }
     }
 
@@ -138,6 +144,17 @@ impl Worker {
         self.process.as_ref().map(Process::log).unwrap_or_default()
     }
 
+    /// What it has written in all its runs.
+    pub fn whole_log(&self) -> String {
+        self.earlier_logs.clone() + &self.log()
+    }
+
+    /// Whether its process has ended.
+    #[track_caller]
+    pub fn has_exited(&mut self) -> bool {
+        self.process().exit_status().is_some()
+    }
+
     #[track_caller]
     fn process(&mut self) -> &mut Process {
         self.process.as_mut().expect("the worker has been started")
@@ -153,7 +170,7 @@ impl Worker {
 impl Drop for Worker {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("-- the worker in {} --\n{}{}", self.dir.path().display(), self.earlier_logs, self.log());
+            eprintln!("-- the worker in {} --\n{}", self.dir.path().display(), self.whole_log());
         }
     }
 }
