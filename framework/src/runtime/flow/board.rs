@@ -17,6 +17,8 @@ pub(in crate::runtime) struct Board {
     pub timers: BTreeMap<TaskId, Timestamp>,
     /// By source and partition.
     pub standings: BTreeMap<(NodeId, u32), Standing>,
+    /// How far each input that is not paused has been read, by its node and partition.
+    pub offsets: BTreeMap<(NodeId, u32), u64>,
     /// By the node that writes the shuffle.
     pub(super) backlogs: BTreeMap<NodeId, Backlog>,
     /// When a source last had a record, on the wall clock.
@@ -47,8 +49,8 @@ pub(super) struct Heard {
 
 impl Board {
     pub(super) fn new(backlogs: BTreeMap<NodeId, Backlog>) -> Self {
-        let (timers, standings, others) = Default::default();
-        Self { timers, standings, backlogs, last_record: Timestamp::MIN, others }
+        let (timers, standings, offsets, others) = Default::default();
+        Self { timers, standings, offsets, backlogs, last_record: Timestamp::MIN, others }
     }
 
     pub fn enter(&mut self, task: TaskId) {

@@ -14,6 +14,7 @@ mod lookout;
 mod notes;
 mod silence;
 mod sources;
+mod stalls;
 
 use std::collections::BTreeMap;
 
@@ -23,6 +24,7 @@ use backlog::Backlog;
 pub(super) use board::{Board, Standing};
 pub(crate) use lookout::Lookout;
 pub(super) use sources::{Quiet, SourceRules};
+pub(super) use stalls::Stalls;
 
 use super::deployment::StageLayout;
 use super::protocol::Output;

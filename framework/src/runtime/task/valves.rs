@@ -89,10 +89,19 @@ impl Valves {
         // A paused input holds back the task's sources as any slow one does, but never a shuffle, which it may wait for.
         let waiting = inputs.iter().filter(|input| input.is_paused && input.is_timed && !input.is_caught_up());
         if let Some(slowest) = waiting.map(|input| input.intake.watermark()).min() {
-            for (_, input) in self.valves.iter().zip(inputs).filter(|(valve, input)| valve.is_source && input.is_timed)
+            for (_, input) in
+                self.valves.iter().zip(&mut *inputs).filter(|(valve, input)| valve.is_source && input.is_timed)
             {
                 input.is_paused |= input.intake.watermark() > slowest + MAX_LEAD;
             }
+        }
+        for input in &*inputs {
+            let place = (input.node, self.task.partition);
+            if input.is_paused {
+                board.offsets.remove(&place)
+            } else {
+                board.offsets.insert(place, input.offset())
+            };
         }
         has_moved
     }
@@ -103,6 +112,7 @@ impl Valves {
         board.leave(self.task);
         for valve in self.valves.drain(..) {
             board.standings.remove(&(valve.node, self.task.partition));
+            board.offsets.remove(&(valve.node, self.task.partition));
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Slow calls that no commit may wait for: trimming the job's own topics, and watching that topics stay the same.
+//! Slow calls that no commit may wait for: trimming the job's own topics, watching that topics stay the same, and
+//! looking for stalled partitions.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -7,6 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::Cancel;
+use crate::runtime::flow::Stalls;
 use crate::runtime::{Deployment, Topic};
 use crate::{ErrorKind, Result};
 
@@ -38,6 +40,7 @@ impl Trims {
 
 /// Runs until it is cancelled, or a topic has changed under the job.
 pub(super) fn run(deployment: &Deployment, trims: &Trims, cancel: &Cancel) -> Result<()> {
+    let mut stalls = Stalls::default();
     while cancel.pause(ROUND).is_ok() {
         // The check comes first, since an offset means nothing in a re-created topic.
         match deployment.topics().try_for_each(|topic| topic.check_unchanged(deployment.log())) {
@@ -45,6 +48,7 @@ pub(super) fn run(deployment: &Deployment, trims: &Trims, cancel: &Cancel) -> Re
             Err(error) if error.kind() == ErrorKind::Unavailable => tracing::warn!("waiting: {error}"),
             Err(error) => return Err(error),
         }
+        stalls.look(deployment);
     }
     Ok(())
 }
