@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tidegate::Then;
 use tidegate::prelude::*;
-use tidegate::settings::Size;
+use tidegate::settings::{Size, Span};
 use tidegate_connectors::kafka::Kafka;
 
 #[derive(Default, serde::Deserialize)]
@@ -19,6 +19,10 @@ struct Settings {
     shuffle: bool,
     /// A file without which no record gets past a call.
     gate: Option<PathBuf>,
+    /// How long each record takes.
+    delay: Option<Span>,
+    /// A file for which the record `panic` blocks its thread.
+    fuse: Option<PathBuf>,
     /// What to do in place of running, and the file or directory for it.
     command: Option<Command>,
     path: PathBuf,
@@ -136,6 +140,21 @@ fn main() -> Result<()> {
     let sources = settings.inputs.split(',').zip(["read", "read-more"]);
     let sources = sources.map(|(topic, name)| job.keyed_source::<String, _>(name, kafka.source(topic, Text)));
     let mut input = sources.reduce(KeyedStream::merge).expect("`split` gives at least one");
+    if let Some(Span(delay)) = settings.delay {
+        input = input.map(move |text| {
+            std::thread::sleep(delay);
+            text
+        });
+    }
+    if let Some(fuse) = settings.fuse {
+        input = input.map(move |text| {
+            while text == "panic" && !fuse.exists() {
+                eprintln!("the callback is stuck");
+                std::thread::sleep(Duration::from_millis(200));
+            }
+            text
+        });
+    }
     if settings.shuffle {
         input = input.with_key().key_by("by-key", Json, |(key, _)| key.clone()).map(|(_, text)| text);
     }
