@@ -7,7 +7,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tidegate::log::{Commit, Log, Messages, Position, Retention, Write};
 use tidegate::{Error, ErrorKind, Result};
@@ -133,9 +133,7 @@ impl Repair<'_> {
         for place @ (topic, partition) in &survey.decided {
             let start = self.cluster.edge(topic, *partition, Mark::Start, Isolation::Committed)?;
             if let Some(first) = trail.first_offset(place).filter(|first| *first >= start) {
-                let mut is_visible = false;
-                self.cluster.scan(topic, *partition, first..first + 1, Isolation::Committed, |_| is_visible = true)?;
-                return Ok(is_visible);
+                return self.is_visible(place, first);
             }
         }
         match &trail.offset {
@@ -143,6 +141,31 @@ impl Repair<'_> {
                 Ok(self.cluster.committed(self.group, topic, *partition)?.as_ref() == Some(ours))
             }
             _ => Ok(true),
+        }
+    }
+
+    fn is_visible(&self, (topic, partition): &Place, offset: u64) -> Result<bool> {
+        let mut is_visible = false;
+        self.cluster.scan(topic, *partition, offset..offset + 1, Isolation::Committed, |_| is_visible = true)?;
+        Ok(is_visible)
+    }
+
+    /// Whether messages that seemed undecided are committed even after an abort. A leader that was frozen and has yet to
+    /// hear of its successor shows them as undecided, and writing them again would then double them.
+    fn has_survived(&self, trail: &Trail, place @ (topic, partition): &Place) -> Result<bool> {
+        let (first, deadline) = (trail.first_offset(place).unwrap_or(0), Instant::now() + PATIENCE * 6);
+        loop {
+            let verdict =
+                self.cluster.edge(topic, *partition, Mark::End, Isolation::Committed).and_then(|stable_end| {
+                    let undecided =
+                        || Error::new(ErrorKind::Unavailable, format_args!("topic `{topic}` stays undecided"));
+                    if first < stable_end { self.is_visible(place, first) } else { Err(undecided()) }
+                });
+            match verdict {
+                Err(error) if error.kind() == ErrorKind::Unavailable && Instant::now() < deadline => {}
+                verdict => return verdict,
+            }
+            std::thread::sleep(Duration::from_millis(20));
         }
     }
 
@@ -174,13 +197,18 @@ impl Repair<'_> {
             }
         }
         // From here on a failure would abort a part of what was committed, so it must not be tried again.
-        let repaired = self.transact(&rewritten, None, Producer::abort);
-        repaired.and_then(|()| self.transact(&writes, anchor.as_deref(), Producer::commit)).map_err(|failure| {
-            let cause =
-                format!("the broker lost part of a committed transaction, and the repair failed: {}", failure.text);
+        let failed = |why: &str| {
+            let cause = format!("the broker lost part of a committed transaction, and the repair failed: {why}");
             Error::new(ErrorKind::DataLoss, cause)
                 .with_remedy("run a broker without KAFKA-20734, and start afresh under another job name")
-        })
+        };
+        self.transact(&rewritten, None, Producer::abort).map_err(|failure| failed(&failure.text))?;
+        for (place, _) in rewritten {
+            if self.has_survived(trail, place).map_err(|error| failed(error.cause()))? {
+                writes.retain(|(other, _)| *other != place);
+            }
+        }
+        self.transact(&writes, anchor.as_deref(), Producer::commit).map_err(|failure| failed(&failure.text))
     }
 
     fn read_back(&self, trail: &Trail, place: &Place) -> Result<Messages> {
