@@ -105,6 +105,23 @@ fn delay_a_commit_into_the_next_transaction(job: &Fixture<'_>, worker: &mut Work
     worker.start();
 }
 
+/// A worker that waits there hears of no rebalance, and so holds up its whole group.
+#[test]
+fn an_outage_while_offsets_are_sent_does_not_hang_the_worker() {
+    let (job, down) = (Fixture::new("offsets-outage", 2), Latch::default());
+    let mut worker = settled_worker(&job);
+    job.intercept(move |api| {
+        if api == Api::TXN_OFFSET_COMMIT {
+            down.set();
+        }
+        if down.is_set() { Fate::Cut } else { Fate::Pass }
+    });
+    job.send(0..100, 10);
+    worker.await_log("lost all slots");
+    job.heal();
+    job.assert_exact(&mut worker);
+}
+
 #[test]
 fn open_transaction_blocks_readers_only_until_fewer_workers_restart() {
     let job = Fixture::new("abandoned", 4);

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr::{null, null_mut, without_provenance_mut};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use tidegate::log::{Commit, Message, Write};
@@ -108,16 +109,26 @@ impl Producer {
         self.begin().err()
     }
 
-    pub fn send_offsets(&mut self, offsets: &[Commit<'_>], member: &Identity, timeout: Duration) -> Reply {
+    /// After a timeout, drop the producer.
+    ///
+    /// librdkafka ignores the timeout while it waits for the group's coordinator, so another thread makes the call.
+    pub fn send_offsets(&mut self, offsets: &[Commit<'_>], member: Identity, timeout: Duration) -> Reply {
         let mut list = PartitionList::new();
         for commit in offsets {
             list.add(commit.topic, commit.partition, commit.offset.try_into().unwrap_or(i64::MAX), commit.note)?;
         }
-        let client = self.client.ptr();
-        // SAFETY: as in `init_transactions`.
-        unsafe {
-            check_owned(sys::rd_kafka_send_offsets_to_transaction(client, list.ptr(), member.ptr(), millis(timeout)))
-        }
+        let (client, (sender, outcome)) = (self.client.clone(), mpsc::channel());
+        let send = move || {
+            // SAFETY: as in `init_transactions`.
+            let _ = sender.send(unsafe {
+                let (client, timeout) = (client.ptr(), millis(timeout));
+                check_owned(sys::rd_kafka_send_offsets_to_transaction(client, list.ptr(), member.ptr(), timeout))
+            });
+        };
+        let thread = std::thread::Builder::new().name("kafka-offsets".into()).spawn(send);
+        thread.map_err(|error| Failure::new(Code::Retry, error.to_string()))?;
+        let overdue = |_| Failure::new(Code::OperationTimedOut, "the group's coordinator did not answer in time");
+        outcome.recv_timeout(timeout).map_err(overdue)?
     }
 
     pub fn commit(&mut self, timeout: Duration) -> Reply {

@@ -207,7 +207,7 @@ impl Session for KafkaSession {
             return Ok(self.abort(producer));
         };
         self.trail().note_offset(&offsets[0]);
-        if let Err(failure) = producer.send_offsets(offsets, &identity, self.step_timeout()) {
+        if let Err(failure) = producer.send_offsets(offsets, identity, self.step_timeout()) {
             return match failure.code {
                 // The group has changed. If that concerns this worker, its next heartbeat says so.
                 Code::IllegalGeneration

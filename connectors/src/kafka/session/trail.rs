@@ -242,7 +242,7 @@ impl Repair<'_> {
         self.producer.write(&writes, PATIENCE)?;
         if let Some(topic) = anchor {
             let offset = Commit { topic, partition: 0, offset: 0, note: "" };
-            self.producer.send_offsets(&[offset], &Identity::outsider(self.group)?, PATIENCE)?;
+            self.producer.send_offsets(&[offset], Identity::outsider(self.group)?, PATIENCE)?;
         }
         end(self.producer, PATIENCE)
     }
