@@ -57,7 +57,8 @@ fn crash_between_checkpoint_and_commit() {
 
 #[test]
 fn commit_outcome_unknown() {
-    let cases: [(_, fn(&Fixture<'_>, &mut Worker)); 2] =
+    type Case = fn(&Fixture<'_>, &mut Worker);
+    let cases: [(_, Case); 2] =
         [("unknown-unanswered", lose_a_commits_answers), ("unknown-delayed", delay_a_commit_into_the_next_transaction)];
     side_by_side(cases, |name, case| {
         let job = Fixture::new(name, 2);

@@ -56,7 +56,7 @@ impl Process for Accounts {
         ctx: &mut Context<'_, String, Line>,
     ) -> Result<(), BoxError> {
         if payment.needs_reminder() {
-            ctx.set_timer(&payment.number.to_string(), ctx.timestamp() + REMINDER_AFTER)?;
+            ctx.set_timer(payment.number.to_string(), ctx.timestamp() + REMINDER_AFTER)?;
         }
         let balance = balance.or_default(ctx)?;
         *balance += payment.amount;
