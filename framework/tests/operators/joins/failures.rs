@@ -166,6 +166,36 @@ fn backfill_skew() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn backfill_skew_between_partitions() -> Result<()> {
+    let peak_state = |sparse_records: u32, lead: &str| -> Result<usize> {
+        // A stage holds what one checkpoint brings it, so checkpoints must be small beside the history.
+        let mut test = TestJob::with_settings(&[("shuffles.max_lead", lead), ("worker.memory", "48MiB")])?;
+        let [dense, sparse] = [("dense", 2), ("sparse", 1)].map(|(it, n)| test.topic_with_partitions(it, n, Text));
+        let out = test.topic("out", Json);
+        let [denses, sparses] = [&dense, &sparse].map(|it| {
+            let texts = test.job().source(it.name(), it.source());
+            let keyed = texts.key_by(&format!("key-{}", it.name()), Text, |_| 0_u8).partitions(1);
+            keyed.try_map(|text| text.trim_end().parse::<u32>().map(Counted::from))
+        });
+        let joined = denses.interval_join(sparses, (Json, Json), SECOND * 299, Duration::ZERO).inner("join");
+        joined.map(|(dense, sparse)| (dense.0, sparse.0)).sink("write", out.sink());
+        let dated = |number, step| Record::new(format!("{number:<4000}")).with_timestamp(at(i64::from(number) * step));
+        (0..sparse_records * 100).try_for_each(|number| dense.write_to(number % 2, dated(number, 3_000)))?;
+        (0..sparse_records).try_for_each(|number| sparse.write_to(0, dated(number, 300_000)))?;
+
+        COUNTED.set((0, 0));
+        test.log().hold("dense", 1, true);
+        test.checkpoint()?;
+        test.log().hold("dense", 1, false);
+        assert!(sorted(test.take_output(&out)?).into_iter().eq((0..sparse_records * 100).map(|it| (it, it / 100))));
+        Ok(COUNTED.get().1)
+    };
+    let (short, long, unbounded) = (peak_state(30, "500kB")?, peak_state(60, "500kB")?, peak_state(60, "1GB")?);
+    assert!(long <= short + short / 4 && long * 2 < unbounded, "{short}, then {long}, and {unbounded} with no limit");
+    Ok(())
+}
+
 /// The least that the journal holds while it is swept again and again.
 fn swept_journal(test: &mut TestJob, mut stir: impl FnMut(&mut TestJob) -> Result<()>) -> Result<usize> {
     (0..12).try_fold(usize::MAX, |least, _| {
