@@ -37,4 +37,13 @@ impl<P: Process, F: Fn(P::In, &mut Context<'_, P::Key, P::Out>) + Send + Sync + 
     ) -> Result<(), BoxError> {
         self.function.on_timer(timer, state, ctx)
     }
+
+    fn after_failed_timer(
+        &self,
+        timer: &str,
+        state: &mut P::State,
+        ctx: &mut Context<'_, P::Key, P::Out>,
+    ) -> Result<(), BoxError> {
+        self.function.after_failed_timer(timer, state, ctx)
+    }
 }

@@ -151,3 +151,42 @@ fn unreadable_state_stops_the_job_even_if_the_callback_hides_the_error() -> Resu
     }
     Ok(())
 }
+
+/// Sets a timer that fails, and emits its name when it is told so.
+struct Mender;
+
+impl CoProcess for Mender {
+    type Key = u8;
+    type Left = u8;
+    type Right = u8;
+    type Out = String;
+    type State = ();
+
+    fn state(&self) {}
+
+    fn on_left(&self, _: u8, (): &mut (), ctx: &mut Context<'_, u8, String>) -> Result<(), BoxError> {
+        Ok(ctx.set_timer("unhandled", ctx.timestamp())?)
+    }
+
+    fn on_right(&self, _: u8, (): &mut (), _: &mut Context<'_, u8, String>) -> Result<(), BoxError> {
+        Ok(())
+    }
+
+    fn after_failed_timer(&self, timer: &str, (): &mut (), ctx: &mut Context<'_, u8, String>) -> Result<(), BoxError> {
+        ctx.emit(timer.to_owned());
+        Ok(())
+    }
+}
+
+#[test]
+fn a_function_of_two_inputs_is_told_of_a_failed_timer() -> Result<()> {
+    let mut test = TestJob::new()?;
+    let (topics, output) = (["left", "right"].map(|name| test.topic::<u8>(name, Json)), test.topic("out", Text));
+    let [left, right] = topics.each_ref().map(|it| test.job().keyed_source::<u8, _>(it.name(), it.source()));
+    left.process_with("mend", right, Mender).sink("write", output.sink());
+    test.job().dead_letters(test.topic("dead", Bytes).sink());
+    test.send_keyed(&topics[0], &0_u8, Timestamp::from_millis(1), 0)?;
+    test.advance_watermark(Timestamp::from_millis(1))?;
+    assert_eq!(test.take_output(&output)?, ["unhandled"]);
+    Ok(())
+}

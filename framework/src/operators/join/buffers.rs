@@ -136,4 +136,16 @@ impl<K: Key, L: 'static, R: 'static, M: Meeting<L, R>> Process for Buffers<K, L,
         result.into_iter().for_each(|result| ctx.emit(result));
         Ok(())
     }
+
+    fn after_failed_timer(
+        &self,
+        timer: &str,
+        (lefts, rights, _): &mut Self::State,
+        ctx: &mut Context<'_, K, M::Out>,
+    ) -> Result<(), BoxError> {
+        Ok(match read_timer(timer).ok_or("a timer names no record")? {
+            (Side::Left, id) => lefts.remove(ctx, &id).map(drop),
+            (Side::Right, id) => rights.remove(ctx, &id).map(drop),
+        }?)
+    }
 }

@@ -58,10 +58,6 @@ impl<K: Key, T: Clone + 'static> Process for Matcher<K, T> {
         let offer = Offer::new(&self.pattern, &record, number);
         let (mut longer, mut recall) = (Vec::new(), |partial: &Partial| self.recall(partial, records, ctx));
         for Candidate { partial, has_changed, is_found, .. } in &mut candidates {
-            // Its timer has failed, and is a dead letter.
-            if partial.deadline < now.as_millis() {
-                partial.close();
-            }
             let had_matched = partial.has_matched;
             *has_changed = offer.to(partial, &mut recall, &mut longer)?;
             *is_found = partial.has_matched && !had_matched;
@@ -95,6 +91,12 @@ impl<K: Key, T: Clone + 'static> Process for Matcher<K, T> {
             }
             partial.close();
         }
+        Ok(store(candidates, state, ctx)?)
+    }
+
+    fn after_failed_timer(&self, _: &str, state: &mut State<T>, ctx: &mut Ctx<'_, K, T>) -> Result<(), BoxError> {
+        let (mut candidates, now) = (load(state, ctx)?, ctx.timestamp().as_millis());
+        candidates.iter_mut().filter(|it| it.partial.deadline == now).for_each(|it| it.partial.close());
         Ok(store(candidates, state, ctx)?)
     }
 }

@@ -45,6 +45,17 @@ pub trait CoProcess: Send + Sync + 'static {
         let _ = (state, ctx);
         Err(unhandled(timer))
     }
+
+    /// As [`Process::after_failed_timer`].
+    fn after_failed_timer(
+        &self,
+        timer: &str,
+        state: &mut Self::State,
+        ctx: &mut Context<'_, Self::Key, Self::Out>,
+    ) -> Result<(), BoxError> {
+        let _ = (timer, state, ctx);
+        Ok(())
+    }
 }
 
 /// A record of either of two inputs.
@@ -111,5 +122,14 @@ impl<P: CoProcess> Process for Dispatch<P> {
         ctx: &mut Context<'_, P::Key, P::Out>,
     ) -> Result<(), BoxError> {
         self.0.on_timer(timer, state, ctx)
+    }
+
+    fn after_failed_timer(
+        &self,
+        timer: &str,
+        state: &mut P::State,
+        ctx: &mut Context<'_, P::Key, P::Out>,
+    ) -> Result<(), BoxError> {
+        self.0.after_failed_timer(timer, state, ctx)
     }
 }

@@ -246,6 +246,40 @@ fn residue_per_key() -> Result<()> {
 }
 
 #[test]
+fn a_result_that_fails_in_a_timer_leaves_no_residue() -> Result<()> {
+    const KEYS: u32 = 100;
+    type Step = fn(KeyedStream<u32, u32>, KeyedStream<u32, u32>) -> KeyedStream<u32, ()>;
+    let steps: [Step; 2] = [
+        |left, right| left.interval_join(right, (Json, Json), SECOND, SECOND).left("join").map(drop),
+        |left, right| {
+            let lonely = Pattern::begin("first", |_| true).not_followed_by(|_| true).within(SECOND);
+            left.merge(right).pattern(lonely, Json).matches("pattern").map(drop)
+        },
+    ];
+    for step in steps {
+        let settings = [("checkpoints.sweep_after", "1B"), ("records.max_dead_letters_per_minute", "10000")];
+        let mut test = TestJob::with_settings(&settings)?;
+        let topics = ["left", "right"].map(|name| test.topic_with_partitions::<u32>(name, 1, Json));
+        let [left, right] = topics.each_ref().map(|it| test.job().keyed_source::<u32, _>(it.name(), it.source()));
+        step(left, right).try_map(|()| Err::<(), _>("unwanted")).discard();
+        test.job().dead_letters(test.topic("dead", Bytes).sink());
+
+        let (mut time, mut sizes) = (1, Vec::new());
+        for round in 0..4 {
+            let mut keys = (round * KEYS..(round + 1) * KEYS).map(|key| key.wrapping_mul(0x9e37_79b9));
+            keys.try_for_each(|key| topics[0].write(keyed(key, time + 1, key)))?;
+            sizes.push(swept_journal(&mut test, |test| {
+                test.send_record(&topics[0], keyed(0, time + 1, 0))?;
+                time += 2_000;
+                test.advance_watermark(at(time))
+            })?);
+        }
+        assert!(sizes[0] > 0 && sizes[3] < sizes[0] + KEYS as usize, "{sizes:?}");
+    }
+    Ok(())
+}
+
+#[test]
 fn other_bounds_cannot_take_over_the_state() -> Result<()> {
     let mut test = TestJob::new()?;
     let topics = ["left", "right"].map(|name| test.topic::<u32>(name, Json));
