@@ -78,6 +78,29 @@ fn a_table_that_the_job_works_out_reaches_every_task() -> Result<()> {
 }
 
 #[test]
+fn a_full_shuffle_does_not_keep_its_reader_from_loading_a_table() -> Result<()> {
+    let mut test = TestJob::with_settings(&[("shuffles.max_backlog", "100kB")])?;
+    let (input, out) = (test.topic_with_partitions("in", 2, Text), test.topic("out", Text));
+    let rows = test.topic_with_partitions::<u8>("rows", 1, Json);
+    let table = test.job().global_table::<u8, _>("rows", rows.source(), Json);
+    let joined = test.job().source("read", input.source()).global_join("look-up", table, |_| 0);
+    let (direct, shuffled) = joined.map(|(text, _)| text).fork();
+    direct.merge(shuffled.rebalance("spread", Text)).sink("write", out.sink());
+    (0..1_000).try_for_each(|_| input.write_to(0, Record::new("x".repeat(1_000))))?;
+    rows.write(Record::new(0).with_key(&0_u8))?;
+    test.log().hold("rows", 0, true);
+    test.checkpoint()?;
+
+    // One task has the table, and fills the shuffle to the other.
+    test.log().hold("test-shuffle-rows-copy", 1, true);
+    test.log().hold("rows", 0, false);
+    test.checkpoint()?;
+    test.log().hold("test-shuffle-rows-copy", 1, false);
+    assert_eq!(test.take_output(&out)?.len(), 2_000);
+    Ok(())
+}
+
+#[test]
 fn rows_without_a_key_or_past_the_limit_are_bad_records() -> Result<()> {
     let keyless = vec![Record::new(0)];
     let too_many = (0..=10_000_u32).map(|key| Record::new(0).with_key(&key)).collect();

@@ -160,6 +160,10 @@ fn watermark_of_quiet(rules: &SourceRules, input: &Input, standing: &Standing, w
 }
 
 fn shuffles_after(plan: &Plan, stage: usize, input: NodeId) -> Vec<NodeId> {
+    // A table's changes give no output, and a task that is loading them may be the one to read the full shuffle.
+    if plan.graph.nodes[input].is_timeless {
+        return Vec::new();
+    }
     let mut reached = vec![input];
     for (id, node) in plan.nodes_of(stage) {
         if node.inputs.iter().any(|port| reached.contains(&port.node)) {
