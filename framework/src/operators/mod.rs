@@ -128,11 +128,8 @@ pub(crate) trait Step {
     /// The watermark that it passes on, asked once nothing is due.
     fn watermark(&self) -> Timestamp;
 
-    /// The least watermark that gives it something to do. Idle sources move theirs only while a step waits for that, so
-    /// the default is to be always waiting.
-    fn next_timer(&self) -> Timestamp {
-        Timestamp::MIN
-    }
+    /// The least watermark that gives it something to do. Idle sources move theirs only while a step waits for that.
+    fn next_timer(&self) -> Timestamp;
 
     /// When the wall clock next gives it something to do.
     fn next_wake(&self) -> Timestamp {

@@ -197,6 +197,26 @@ fn an_idle_source_closes_a_combined_window_and_then_rests() -> Result<()> {
 }
 
 #[test]
+fn an_idle_source_rests_while_another_holds_a_timer_back() -> Result<()> {
+    let mut test = TestJob::new()?;
+    let [orders, prices] = ["orders", "prices"].map(|name| test.topic_with_partitions::<u8>(name, 1, Json));
+    let output = test.topic("out", Json);
+    let stream = test.job().keyed_source::<u8, _>("orders", orders.source());
+    let table = test.job().table("prices", prices.source().idle_after(SECOND));
+    stream.as_of_join(table, (Json, Json)).left("join").sink("write", output.sink());
+    for order in [1, 2] {
+        test.send_keyed(&orders, &0_u8, test.wall_clock(), order)?;
+        (0..5).try_for_each(|_| test.advance_wall_clock(SECOND))?;
+    }
+    assert_eq!(test.take_output(&output)?, [(1, None::<u8>)]);
+
+    let before = test.log().bounds("test-journal-orders", 0)?;
+    (0..10).try_for_each(|_| test.advance_wall_clock(SECOND))?;
+    assert_eq!(test.log().bounds("test-journal-orders", 0)?, before);
+    Ok(())
+}
+
+#[test]
 fn ingestion_time_keeps_the_messages_times_but_none_is_late() -> Result<()> {
     let mut bench = Bench::new(&[], Source::ingestion_time)?;
     let records = [(5_000, "a"), (6_000, "b"), (2_000, "behind")];

@@ -13,8 +13,8 @@ use crate::runtime::TaskId;
 const AFTER_A_RECORD: Duration = Duration::from_secs(1);
 
 pub(in crate::runtime) struct Board {
-    /// Each running task's earliest event-time timer.
-    pub timers: BTreeMap<TaskId, Timestamp>,
+    /// For each running task, the earliest event-time timer of each of its steps.
+    pub timers: BTreeMap<TaskId, Vec<Timestamp>>,
     /// By source and partition.
     pub standings: BTreeMap<(NodeId, u32), Standing>,
     /// How far each input that is not paused has been read, by its node and partition.
@@ -42,7 +42,7 @@ pub(in crate::runtime) struct Standing {
 /// Another worker's last note.
 pub(super) struct Heard {
     pub slowest: BTreeMap<NodeId, Timestamp>,
-    pub waits_on_time: bool,
+    pub awaited: Timestamp,
     /// The uptime at which it lapses, so that a dead worker holds nothing back.
     pub until: Duration,
 }
@@ -54,7 +54,7 @@ impl Board {
     }
 
     pub fn enter(&mut self, task: TaskId) {
-        self.timers.insert(task, Timestamp::MAX);
+        self.timers.insert(task, Vec::new());
         self.backlogs.values_mut().for_each(|backlog| backlog.enter(task));
     }
 
@@ -86,17 +86,20 @@ impl Board {
     }
 
     pub(super) fn earliest_timer(&self) -> Timestamp {
-        self.timers.values().copied().min().unwrap_or(Timestamp::MAX)
+        self.timers.values().flatten().copied().min().unwrap_or(Timestamp::MAX)
     }
 
-    pub(super) fn waits_on_time_here(&self, wall: Timestamp) -> bool {
-        wall <= self.last_record + AFTER_A_RECORD || self.earliest_timer() <= wall
+    pub(super) fn awaited_here(&self, wall: Timestamp) -> Timestamp {
+        if wall <= self.last_record + AFTER_A_RECORD {
+            return Timestamp::MAX;
+        }
+        self.timers.values().flatten().copied().filter(|timer| *timer <= wall).max().unwrap_or(Timestamp::MIN)
     }
 
-    /// Whether moving a watermark along with the clock could make a difference. It costs a transaction, so otherwise a
-    /// job with no input would never go quiet.
-    pub fn waits_on_time(&self, wall: Timestamp, uptime: Duration) -> bool {
-        self.waits_on_time_here(wall) || self.heard(uptime).any(|heard| heard.waits_on_time)
+    /// Moving a watermark along with the clock can make a difference only while it is below this. Each move costs a
+    /// transaction, so otherwise a job with no input would never go quiet.
+    pub fn awaited(&self, wall: Timestamp, uptime: Duration) -> Timestamp {
+        self.heard(uptime).map(|heard| heard.awaited).fold(self.awaited_here(wall), Timestamp::max)
     }
 
     fn heard(&self, uptime: Duration) -> impl Iterator<Item = &Heard> {

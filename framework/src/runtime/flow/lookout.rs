@@ -55,13 +55,12 @@ impl Lookout {
 /// partition is idle.
 fn find_true_ends(deployment: &Deployment) -> Result<()> {
     let (flow, clock) = (&deployment.flow, &deployment.home.clock);
-    if !flow.board.lock().waits_on_time(clock.now(), clock.uptime()) {
-        return Ok(());
-    }
+    let awaited = flow.board.lock().awaited(clock.now(), clock.uptime());
     let mut outcome = Ok(());
     for (source, rules) in &flow.sources {
         let Quiet::Idles { after, .. } = rules.quiet else { continue };
         let silent: Vec<_> = (flow.board.lock().partitions_of(*source))
+            .filter(|(_, standing)| standing.watermark < awaited)
             .filter(|(_, standing)| standing.behind_since.is_none() && standing.silent_since + after <= clock.now())
             .map(|(partition, _)| partition)
             .collect();

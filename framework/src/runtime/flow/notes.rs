@@ -29,7 +29,8 @@ struct Note {
     format: u32,
     /// By source: the least watermark among the worker's partitions that have unread data.
     slowest: BTreeMap<String, Timestamp>,
-    waits_on_time: bool,
+    /// The watermark that the worker's steps wait for.
+    awaited: Timestamp,
 }
 
 #[derive(Default)]
@@ -49,15 +50,18 @@ impl Notes {
                 let name = deployment.plan.graph.nodes[*source].name.to_string();
                 Some((name, board.slowest_here(*source, now.checked_sub(BEHIND_FOR)?)?))
             });
-            let waits_on_time = follows_the_clock(deployment) && board.waits_on_time_here(deployment.home.clock.now());
-            let note = Note { format: FORMAT, slowest: slowest.collect(), waits_on_time };
+            let awaited = match follows_the_clock(deployment) {
+                true => board.awaited_here(deployment.home.clock.now()),
+                false => Timestamp::MIN,
+            };
+            let note = Note { format: FORMAT, slowest: slowest.collect(), awaited };
             (note, board.timers.len() == deployment.task_count(), !board.standings.is_empty())
         };
         let is_behind = !note.slowest.is_empty();
         if !is_alone && (is_behind || runs_sources && follows_the_clock(deployment)) {
             self.listens_until = now + LAPSE;
         }
-        let has_news = !is_alone && (is_behind || note.waits_on_time);
+        let has_news = !is_alone && (is_behind || note.awaited > Timestamp::MIN);
         self.say(has_news.then_some(note), deployment, now).and(self.listen(deployment, now))
     }
 
@@ -109,5 +113,5 @@ fn open_at_the_end(deployment: &Deployment) -> Result<Box<dyn Reader>> {
 fn heard(note: &Note, deployment: &Deployment, now: Duration) -> Heard {
     let sources = deployment.flow.sources.keys();
     let slowest = sources.filter_map(|id| Some((*id, *note.slowest.get(&*deployment.plan.graph.nodes[*id].name)?)));
-    Heard { slowest: slowest.collect(), waits_on_time: note.waits_on_time, until: now + LAPSE }
+    Heard { slowest: slowest.collect(), awaited: note.awaited, until: now + LAPSE }
 }

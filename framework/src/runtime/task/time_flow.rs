@@ -74,9 +74,9 @@ impl TimeFlow {
         Ok(fired)
     }
 
-    /// The least watermark that gives a step something to do.
-    pub fn next_timer(&self) -> Timestamp {
-        self.steps.iter().map(|timed| timed.step.borrow().next_timer()).min().unwrap_or(Timestamp::MAX)
+    /// For each step, the least watermark that gives it something to do.
+    pub fn next_timers(&self) -> impl Iterator<Item = Timestamp> {
+        self.steps.iter().map(|timed| timed.step.borrow().next_timer())
     }
 
     /// When the wall clock next gives a step something to do.

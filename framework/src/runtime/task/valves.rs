@@ -65,7 +65,9 @@ impl Valves {
         self.is_awaited &= !inputs.iter().all(Input::is_caught_up);
         let may_pause = |shuffle: &NodeId| !self.is_awaited || self.deployment.plan.graph.nodes[*shuffle].is_timeless;
         let mut board = flow.board.lock();
-        board.timers.insert(self.task, time.next_timer());
+        let timers = board.timers.entry(self.task).or_default();
+        timers.clear();
+        timers.extend(time.next_timers());
         for (valve, input) in self.valves.iter_mut().zip(&mut *inputs) {
             input.is_paused = valve.shuffles.iter().any(|shuffle| may_pause(shuffle) && board.is_full(*shuffle));
             let Some(rules) = flow.sources.get(&input.node) else { continue };
@@ -74,7 +76,7 @@ impl Valves {
             if is_tick
                 && !input.is_stopped
                 && quiet > standing.watermark
-                && board.waits_on_time(effects.wall, effects.uptime)
+                && standing.watermark < board.awaited(effects.wall, effects.uptime)
             {
                 input.intake.raise_watermark(quiet);
                 time.observe(input.node, quiet);
