@@ -72,6 +72,12 @@ pub trait Backend: Send + Sync + 'static {
     /// Applies changes, which come in key order with no key twice. They need not be atomic.
     fn write(&self, changes: &[Change<'_>]) -> Result<()>;
 
+    /// Says that a restore has begun to write far more than it reads, or has stopped. Meanwhile it keeps memory
+    /// free for all that it writes between two flushes.
+    fn set_loading(&self, _is_loading: bool) -> Result<()> {
+        Ok(())
+    }
+
     /// Frees the memory that writes have taken.
     fn flush(&self) -> Result<()>;
 

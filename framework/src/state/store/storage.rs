@@ -41,7 +41,8 @@ impl Storage {
             write_memory: self.budget.memtable(),
             direct_reads: self.settings.direct_reads,
         })?;
-        Ok(Rebuild { storage: self.clone(), backend, buffer: Buffer::default(), share: self.budget.buffers_share() })
+        let (buffer, share) = (Buffer::default(), self.budget.buffers_share());
+        Ok(Rebuild { storage: self.clone(), backend, buffer, share, is_loading: false })
     }
 }
 
@@ -52,6 +53,8 @@ pub(crate) struct Rebuild {
     /// Spares the backend rows that the journal goes on to replace, and sorts the rest.
     buffer: Buffer,
     share: Share,
+    /// Whether the buffer has overflowed since the last rest.
+    is_loading: bool,
 }
 
 impl Rebuild {
@@ -65,15 +68,31 @@ impl Rebuild {
                 Record::DeletePrefix(prefix) => self.delete_prefix(prefix)?,
             }
             if self.buffer.bytes() > limit.min(REBUILD_BYTES) {
-                self.write()?;
+                self.overflow()?;
             }
         }
         Ok(())
     }
 
+    fn overflow(&mut self) -> Result<()> {
+        self.set_loading(true)?;
+        self.write()?;
+        // This only reserves addresses, and spares the copies that growing would take.
+        self.buffer = Buffer::with_capacity(REBUILD_BYTES);
+        Ok(())
+    }
+
+    fn set_loading(&mut self, is_loading: bool) -> Result<()> {
+        let was_loading = std::mem::replace(&mut self.is_loading, is_loading);
+        if was_loading == is_loading { Ok(()) } else { self.backend.set_loading(is_loading) }
+    }
+
     /// Gives back the memory that it has been lent, since little more is coming for a while.
     pub fn rest(&mut self) -> Result<()> {
-        if 2 * self.buffer.bytes() > self.share.ask(0) { self.write() } else { Ok(()) }
+        if 2 * self.buffer.bytes() > self.share.ask(0) {
+            self.write()?;
+        }
+        self.set_loading(false)
     }
 
     /// Creates `dir` with the rows as they are now.
@@ -103,6 +122,7 @@ impl Rebuild {
 
     pub fn finish(mut self) -> Result<Store> {
         self.write()?;
+        self.set_loading(false)?;
         let Storage { settings, budget, flusher } = self.storage;
         let backend = Arc::<dyn Backend>::from(self.backend);
         self.share.ask(0);
