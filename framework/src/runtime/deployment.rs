@@ -13,7 +13,7 @@ use super::patience::{Pause, patiently};
 use super::remote::Objects;
 use super::restore::Seats;
 use super::snapshots::TaskDir;
-use super::task::DeadLetterRate;
+use super::task::{DeadLetterRate, SourceBacklog};
 use crate::graph::{NodeId, Plan, Role};
 use crate::log::{Feed, Log, Retention, TopicInfo};
 use crate::memory::{self, Budget};
@@ -48,6 +48,7 @@ pub(crate) struct Deployment {
     pub seats: Seats,
     pub allowance: Allowance,
     pub dead_letter_rate: DeadLetterRate,
+    pub source_backlog: SourceBacklog,
     pub flow: Flow,
     pub drains: Drains,
     pub stages: Vec<StageLayout>,
@@ -128,6 +129,7 @@ impl Deployment {
             seats: Seats::default(),
             allowance: Allowance::new(budget.uncommitted()),
             dead_letter_rate: DeadLetterRate::default(),
+            source_backlog: SourceBacklog::default(),
             flow: Flow::new(&plan, &settings, &stages),
             drains: Drains::new(orders, &stages, settings.worker.drain_only, &home.clock),
             slots,

@@ -28,6 +28,7 @@ use ledger::Ledger;
 pub(super) use outbox::PACK_BYTES;
 pub(crate) use outbox::{Lane, Outbox};
 use rhythm::Rhythm;
+pub(crate) use rhythm::SourceBacklog;
 use snapshotter::{Load, Snapshotter};
 use time_flow::TimeFlow;
 use valves::Valves;
@@ -113,7 +114,7 @@ impl Task {
             effects,
             ledger,
             snapshotter,
-            rhythm: Rhythm::default(),
+            rhythm: Rhythm::new(&deployment, id),
             in_flight: 0,
             has_asked: false,
             mode: Mode::Running,
@@ -199,23 +200,22 @@ impl Task {
         self.effects.each_state(&mut |state, store, times| state.settle(store, times))?;
         is_busy |= self.adjust_valves();
 
-        if self.inputs.iter().all(Input::is_caught_up) {
+        let is_caught_up = self.inputs.iter().all(Input::is_caught_up);
+        if is_caught_up {
             self.effects.steps().iter().for_each(|step| step.borrow_mut().caught_up());
         }
         let asks = self.effects.steps().iter().any(|step| step.borrow().wants_barrier(now));
         if !self.rhythm.has_unsealed_work() && (asks || self.inputs.iter().any(Input::has_moved)) {
             self.rhythm.worked(now, 0);
         }
-        if !is_busy {
-            self.rhythm.ran_dry(now, self.inputs.iter().all(Input::is_caught_up));
-        }
+        self.rhythm.after_slice(now, is_busy, is_caught_up, &self.deployment.source_backlog);
         is_busy |= self.look_after_snapshots(Load::new(self.rhythm.idle_for(now), self.rhythm.backlog_age(now)))?;
 
         let mut rest = UPKEEP.min(self.time.next_wake().since(self.effects.wall));
         if self.inputs.iter().any(|input| input.is_paused && !input.is_caught_up()) {
             rest = rest.min(PAUSE);
         }
-        match self.rhythm.barrier_due(self.deployment.settings.checkpoints.max_interval) {
+        match self.rhythm.barrier_due() {
             Some(due) if due > now && !self.snapshotter.is_ready() => rest = rest.min(due - now),
             Some(_) if !std::mem::replace(&mut self.has_asked, true) => self.reports.push(Report::WantsBarrier),
             _ => {}
