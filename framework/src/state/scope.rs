@@ -8,7 +8,7 @@ pub struct Times {
     pub event: Timestamp,
     /// The event time of the record or timer.
     pub record: Timestamp,
-    /// The task's wall clock, which never goes back.
+    /// The task's wall clock.
     pub wall: Timestamp,
 }
 

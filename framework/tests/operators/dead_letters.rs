@@ -190,3 +190,46 @@ fn a_function_of_two_inputs_is_told_of_a_failed_timer() -> Result<()> {
     assert_eq!(test.take_output(&output)?, ["unhandled"]);
     Ok(())
 }
+
+/// Keeps the inverse of each number, which JSON cannot hold for zero.
+struct Inverse;
+
+impl Process for Inverse {
+    type Key = String;
+    type In = u64;
+    type Out = u64;
+    type State = ValueState<f64>;
+
+    fn state(&self) -> Self::State {
+        ValueState::new("sum", Json)
+    }
+
+    fn on_record(
+        &self,
+        number: u64,
+        sum: &mut Self::State,
+        ctx: &mut Context<'_, String, u64>,
+    ) -> Result<(), BoxError> {
+        *sum.or_default(ctx)? += 1.0 / number as f64;
+        ctx.emit(number);
+        Ok(())
+    }
+}
+
+#[test]
+fn state_that_cannot_be_stored_names_the_record_that_made_it() -> Result<()> {
+    let mut bench = Bench::new(&[])?;
+    let build = |Bench { test, output, .. }: &Bench| {
+        let numbers = test.job().keyed_source("read", test.topic("in", Json).source());
+        numbers.process("inverse", Inverse).sink("write", output.sink());
+    };
+    build(&bench);
+    bench.write(&["1", "0", "2"])?;
+    let (error, place) = (bench.test.checkpoint().unwrap_err(), format!("in:{}:1", home()));
+    assert!(error.remedy().unwrap().contains(&place), "{error}");
+
+    bench.test.redeploy(&[("records.skip", &place)])?;
+    build(&bench);
+    assert_eq!(bench.test.take_output(&bench.output)?, [1, 2]);
+    Ok(())
+}

@@ -66,7 +66,8 @@ impl<K: Key, Out> Context<'_, K, Out> {
         self.parts.hides_origin = true;
     }
 
-    /// The wall clock, read once for each batch of records. It never goes back, even across a restart.
+    /// The wall clock, read once for each batch of records. It does not go back, even across a restart, unless it
+    /// is more than `records.time_margin` ahead of the worker's.
     pub fn wall_clock(&self) -> Timestamp {
         self.wall
     }

@@ -27,11 +27,18 @@ pub(super) fn letter<'a>(message: &Message<'a>, failure: &Error, headers: &'a mu
 
 /// Adds the remedies that every bad record has.
 pub(super) fn with_ways_out(error: Error) -> Error {
-    let own = error.remedy().map(|remedy| format!("{remedy}; or ")).unwrap_or_default();
-    let skip = error.origin().map(|Origin { topic, partition, offset }| {
-        format!("pass over this record with `records.skip = [\"{topic}:{partition}:{offset}\"]`, or ")
-    });
-    error.with_remedy(format_args!("{own}{}set failures aside with `job.dead_letters`", skip.unwrap_or_default()))
+    or_else(with_skip(error), "set failures aside with `job.dead_letters`")
+}
+
+pub(super) fn with_skip(error: Error) -> Error {
+    let Some(Origin { topic, partition, offset }) = error.origin() else { return error };
+    let skip = format!("pass over this record with `records.skip = [\"{topic}:{partition}:{offset}\"]`");
+    or_else(error, &skip)
+}
+
+fn or_else(error: Error, remedy: &str) -> Error {
+    let own = error.remedy().map(|own| format!("{own}; or ")).unwrap_or_default();
+    error.with_remedy(own + remedy)
 }
 
 /// A worker's dead letters in the current minute.

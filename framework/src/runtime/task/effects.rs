@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::dead_letters::{self, with_ways_out};
+use super::dead_letters::{self, with_skip, with_ways_out};
 use super::{Lane, Outbox};
 use crate::log::Message;
 use crate::operators::Step;
@@ -55,6 +55,8 @@ pub(crate) struct Effects {
     pub late: Vec<(Arc<str>, Timestamp)>,
     pub(super) tainted: bool,
     careful_until: Option<Duration>,
+    /// The record whose changes are not written out yet, while the task is careful.
+    last_origin: Option<Origin>,
     dead_letters: Option<Lane>,
     late_topic: Option<Lane>,
     late_records: u64,
@@ -82,6 +84,7 @@ impl Effects {
             late_records: 0,
             tainted: false,
             careful_until: None,
+            last_origin: None,
             steps,
             store,
             outbox,
@@ -129,6 +132,7 @@ impl Effects {
         self.gathered = false;
         if self.careful_until.is_some() {
             self.each_state(&mut |state, store, _| state.keep(store))?;
+            self.last_origin = origin.map(Origin::from);
         }
         let writes = self.store.writes();
         let mut outcome = work(self);
@@ -227,7 +231,13 @@ impl Effects {
     /// Reads the clocks.
     pub(super) fn tick(&mut self) {
         let clock = &self.deployment.home.clock;
-        (self.wall, self.uptime) = (self.wall.max(clock.now()), clock.uptime());
+        let now = clock.now();
+        // Otherwise one worker with a wrong date would stop the task's wall-clock timers for good.
+        if self.wall > now + self.deployment.settings.records.time_margin {
+            tracing::warn!("setting a task's wall clock back from {} to {now}; check the workers' clocks", self.wall);
+            self.wall = now;
+        }
+        (self.wall, self.uptime) = (self.wall.max(now), clock.uptime());
         self.careful_until.take_if(|until| *until <= self.uptime);
     }
 
@@ -245,11 +255,22 @@ impl Effects {
         &mut self,
         visit: &mut dyn FnMut(&mut dyn Managed, &mut Store, Times) -> Result<()>,
     ) -> Result<()> {
-        self.steps.iter().try_for_each(|step| {
+        let visited = self.steps.iter().try_for_each(|step| {
             let mut step = step.borrow_mut();
             let times = times_of(&*step, self.wall);
             step.states(&mut |state| visit(state, &mut self.store, times))
-        })
+        });
+        visited.map_err(|error| self.blame(error))
+    }
+
+    /// A value is encoded long after its callback, so only a careful task knows which record made it unwritable.
+    #[cold]
+    fn blame(&mut self, error: Error) -> Error {
+        self.tainted |= error.is_about_a_record() && !self.is_careful();
+        match self.last_origin.take() {
+            Some(origin) if error.is_about_a_record() => with_skip(error.at(origin)),
+            _ => error,
+        }
     }
 
     /// A figure of each state, added up.
