@@ -43,6 +43,8 @@ pub(crate) struct Node {
     pub ports: usize,
     /// Whether it is an end of an exchange that has no part in event time.
     pub is_timeless: bool,
+    /// Whether it puts records in event-time order.
+    pub sorts: bool,
     pub added_at: &'static Location<'static>,
     pub build: Build,
 }
@@ -101,7 +103,17 @@ impl Graph {
             _ => name.to_owned(),
         };
         let (name, side_outputs) = (name.into(), Vec::new());
-        self.nodes.push(Node { name, role, inputs, side_outputs, ports, is_timeless: false, added_at, build });
+        self.nodes.push(Node {
+            name,
+            role,
+            inputs,
+            side_outputs,
+            ports,
+            is_timeless: false,
+            sorts: false,
+            added_at,
+            build,
+        });
         self.nodes.len() - 1
     }
 

@@ -5,6 +5,8 @@ mod sort;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+pub(crate) use sort::Tie;
+
 use super::{Late, OnTime};
 use crate::{BoxError, Codec, Context, Key, KeyedStream, Process, SideOutput};
 
@@ -63,7 +65,12 @@ impl<K: Key, T: 'static> InOrder<K, T> {
     ) -> KeyedStream<K, P::Out> {
         let late = Late::new(self.late, &self.input);
         let set_aside = move |record, ctx: &mut Context<'_, K, P::Out>| late.send(record, ctx);
-        self.input.sorted(name, self.codec, |_| 0).process_shaped(name, parameters, OnTime { function, set_aside })
+        let tie = Tie { precedence: 0, keeps_its_place: self.input.is_sorted() };
+        self.input.sorted(name, self.codec, move |_| tie).process_shaped(
+            name,
+            parameters,
+            OnTime { function, set_aside },
+        )
     }
 }
 

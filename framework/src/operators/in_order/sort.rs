@@ -17,7 +17,8 @@ use crate::state::{Managed, MapState, Scope, States, Store, Times};
 use crate::{Codec, Error, ErrorKind, Key, KeyedStream, Origin, Result, Timestamp};
 
 /// The time; the precedence, a checksum of the topic, the partition and the offset; a hash of the key and value; and a
-/// number, which tells apart only records that are alike in all that.
+/// number, which tells apart only records that are alike in all that. Records that come sorted have only the time, the
+/// precedence and the number, so they keep their order.
 type Rank = (Timestamp, (u8, u32, u32, u64), u64, u64);
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -29,7 +30,23 @@ struct Waiting {
     /// Empty if the record has no origin.
     #[prost(string, tag = "3")]
     topic: String,
+    /// These two are zero where the rank holds them.
+    #[prost(uint32, tag = "4")]
+    partition: u32,
+    #[prost(uint64, tag = "5")]
+    offset: u64,
 }
+
+/// How a record ranks within its millisecond.
+#[derive(Clone, Copy)]
+pub(crate) struct Tie {
+    /// The lower comes first.
+    pub precedence: u8,
+    /// Whether its stream [is sorted](KeyedStream::is_sorted) already.
+    pub keeps_its_place: bool,
+}
+
+type Ties<T> = Arc<dyn Fn(&T) -> Tie + Send + Sync>;
 
 type Queue = (MapState<Rank, Waiting>, Numbers);
 
@@ -39,26 +56,45 @@ fn queue() -> Queue {
 }
 
 impl<K: Key, T: 'static> KeyedStream<K, T> {
-    /// Sorts the stream for the step `name`. Within a millisecond, records of lower `precedence` come first.
+    /// Whether its records come straight from a sorting step, with no shuffle or merge since. Their order is then the
+    /// same on every run, and may carry meaning: of a table's two changes in one millisecond, the second holds.
+    pub(crate) fn is_sorted(&self) -> bool {
+        let nodes = &self.graph.borrow().nodes;
+        let mut chain = std::iter::successors(Some(&nodes[self.port.node]), |node| match node.inputs[..] {
+            [only] => Some(&nodes[only.node]),
+            _ => None,
+        });
+        self.exchange.is_none() && chain.any(|node| node.sorts)
+    }
+
+    /// Sorts the stream for the step `name`.
     #[track_caller]
-    pub(crate) fn sorted(self, name: &str, codec: Arc<dyn Codec<T>>, precedence: fn(&T) -> u8) -> Self {
+    pub(crate) fn sorted(
+        self,
+        name: &str,
+        codec: Arc<dyn Codec<T>>,
+        tie: impl Fn(&T) -> Tie + Send + Sync + 'static,
+    ) -> Self {
         let mut states = Vec::new();
         let _ = queue().visit(&mut |state| {
             states.push(state.declaration());
             Ok(())
         });
         let shape = format!("keys: {} by {}; records in {}", K::name(), self.placement.name(), codec.name());
-        self.then(&format!("{name}-order"), Role::Stateful { states, shape }, 1, move |wiring| {
-            let sort = Sort::new(codec.clone(), precedence, wiring);
+        let tie: Ties<T> = Arc::new(tie);
+        let sorted: Self = self.then(&format!("{name}-order"), Role::Stateful { states, shape }, 1, move |wiring| {
+            let sort = Sort::new(codec.clone(), tie.clone(), wiring);
             Ok(Box::new(wiring.add_step(sort)))
-        })
+        });
+        sorted.graph.borrow_mut().nodes[sorted.port.node].sorts = true;
+        sorted
     }
 }
 
 struct Sort<T> {
     name: Arc<str>,
     codec: Arc<dyn Codec<T>>,
-    precedence: fn(&T) -> u8,
+    tie: Ties<T>,
     queue: Queue,
     /// No record in the queue is earlier than this.
     earliest: Timestamp,
@@ -71,11 +107,11 @@ struct Sort<T> {
 }
 
 impl<T: 'static> Sort<T> {
-    fn new(codec: Arc<dyn Codec<T>>, precedence: fn(&T) -> u8, wiring: &mut Wiring<'_>) -> Self {
+    fn new(codec: Arc<dyn Codec<T>>, tie: Ties<T>, wiring: &mut Wiring<'_>) -> Self {
         Self {
             name: wiring.name(),
             codec,
-            precedence,
+            tie,
             queue: queue(),
             earliest: Timestamp::MIN,
             incoming: Timestamp::MIN,
@@ -87,7 +123,8 @@ impl<T: 'static> Sort<T> {
 }
 
 fn place<'a>(((_, (_, _, partition, offset), ..), waiting): &'a (Rank, Waiting)) -> Option<Place<'a>> {
-    (!waiting.topic.is_empty()).then_some(Place { topic: &waiting.topic, partition: *partition, offset: *offset })
+    let (partition, offset) = (waiting.partition.max(*partition), waiting.offset.max(*offset));
+    (!waiting.topic.is_empty()).then_some(Place { topic: &waiting.topic, partition, offset })
 }
 
 /// FNV-1a. It orders stored records, so it must never change.
@@ -105,13 +142,20 @@ impl<T: 'static> Push<T> for Sort<T> {
         guard(&self.name, || {
             let Place { topic, partition, offset } =
                 meta.origin.unwrap_or(Place { topic: "", partition: 0, offset: 0 });
-            let mut waiting =
-                Waiting { key: meta.key.unwrap_or_default().into(), value: Vec::new(), topic: topic.into() };
+            let key = meta.key.unwrap_or_default().into();
+            let mut waiting = Waiting { key, value: Vec::new(), topic: topic.into(), partition: 0, offset: 0 };
             self.codec.encode(&record, &mut waiting.value).map_err(Error::unencodable)?;
-            let read_at = ((self.precedence)(&record), crc32fast::hash(topic.as_bytes()), partition, offset);
+            let Tie { precedence, keeps_its_place } = (self.tie)(&record);
+            let (read_at, hash) = match keeps_its_place {
+                true => {
+                    (waiting.partition, waiting.offset) = (partition, offset);
+                    ((precedence, 0, 0, 0), 0)
+                }
+                false => ((precedence, crc32fast::hash(topic.as_bytes()), partition, offset), hash(&waiting)),
+            };
             let (scope, (queue, numbers)) =
                 (&mut Scope::new(&[], &mut effects.store, Times::default()), &mut self.queue);
-            let rank = (meta.timestamp, read_at, hash(&waiting), numbers.next(scope)?);
+            let rank = (meta.timestamp, read_at, hash, numbers.next(scope)?);
             self.earliest = self.earliest.min(meta.timestamp);
             queue.insert(scope, rank, waiting)
         })

@@ -26,6 +26,7 @@ pub use interval::Interval;
 pub use tables::Tables;
 pub use window::InWindows;
 
+use super::in_order::Tie;
 use super::process::Either;
 use super::{Late, OnTime};
 use crate::{Context, Key, KeyedStream, Process, SideOutput};
@@ -36,13 +37,17 @@ pub struct Join<K, L, R, Kind> {
     inputs: KeyedStream<K, Either<L, R>>,
     codecs: Arc<Sides<L, R>>,
     late: Option<(SideOutput<L>, SideOutput<R>)>,
+    /// Within a millisecond the right comes first, so that a table's row holds from its own time on.
+    ties: (Tie, Tie),
     kind: Kind,
 }
 
 impl<K: Key, L: 'static, R: 'static, Kind> Join<K, L, R, Kind> {
     #[track_caller]
     fn new(left: KeyedStream<K, L>, right: KeyedStream<K, R>, codecs: Arc<Sides<L, R>>, kind: Kind) -> Self {
-        Self { inputs: left.either(right), codecs, late: None, kind }
+        let tie = |precedence, keeps_its_place| Tie { precedence, keeps_its_place };
+        let ties = (tie(1, left.is_sorted()), tie(0, right.is_sorted()));
+        Self { inputs: left.either(right), codecs, late: None, ties, kind }
     }
 
     /// Sends each side's late records to a side output of the result, instead of the job's own topic.
@@ -50,11 +55,14 @@ impl<K: Key, L: 'static, R: 'static, Kind> Join<K, L, R, Kind> {
         Self { late: Some((left, right)), ..self }
     }
 
-    /// Sorts both sides together. Within a millisecond the right comes first, so that a table's row holds from its own
-    /// time on.
+    /// Sorts both sides together.
     #[track_caller]
     fn in_order(self, name: &str) -> Self {
-        let inputs = self.inputs.sorted(name, self.codecs.clone(), |record| matches!(record, Either::Left(_)).into());
+        let (left, right) = self.ties;
+        let inputs = self.inputs.sorted(name, self.codecs.clone(), move |record| match record {
+            Either::Left(_) => left,
+            Either::Right(_) => right,
+        });
         Self { inputs, ..self }
     }
 

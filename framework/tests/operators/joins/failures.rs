@@ -297,6 +297,25 @@ fn other_bounds_cannot_take_over_the_state() -> Result<()> {
 }
 
 #[test]
+fn a_chain_of_table_joins_ends_on_the_latest_rows() -> Result<()> {
+    // Whichever topic sorts first within a millisecond.
+    for names in [["a", "b", "c"], ["b", "a", "c"]] {
+        let mut test = TestJob::new()?;
+        let topics = names.map(|name| test.topic_with_partitions::<u32>(name, 1, Json));
+        let out = test.topic("out", Json);
+        let [first, second, third] = topics.each_ref().map(|it| test.job().table::<u32, _>(it.name(), it.source()));
+        let pairs = first.table_join(second, (Json, Json)).inner("pairs");
+        pairs.table_join(third, (Json, Json)).inner("triples").sink("write", out.sink());
+        for version in [1, 2] {
+            topics.iter().try_for_each(|it| it.write(keyed(0, version.into(), version)))?;
+        }
+        test.advance_watermark(at(10))?;
+        assert_eq!(test.take_output(&out)?.pop(), Some(Some(((2, 2), 2))), "{names:?}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_window_join_refuses_sessions() -> Result<()> {
     let mut test = TestJob::new()?;
     let [left, right] =
