@@ -36,11 +36,6 @@ impl<'a> Scope<'a> {
     pub fn store(&mut self) -> &mut Store {
         self.store
     }
-
-    #[inline]
-    pub(crate) fn reborrow(&mut self) -> Scope<'_> {
-        Scope::new(self.key, self.store, self.times)
-    }
 }
 
 /// What state handles take to know the current key: a callback's context.

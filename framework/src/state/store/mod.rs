@@ -86,6 +86,7 @@ impl Store {
     }
 
     /// The bytes in the write buffers, and their ceiling.
+    #[cfg(test)]
     pub(crate) fn dirty_bytes(&self) -> (usize, usize) {
         (self.dirty.bytes(), self.dirty.ceiling())
     }
